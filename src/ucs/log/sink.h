@@ -1,0 +1,21 @@
+// Where log lines go, and which of them. These choices hold for the whole process.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "ucs/config/types.h"
+
+namespace ucs::log {
+
+/// Indexed by ucs_log_level_t.
+inline constexpr std::array<std::string_view, UCS_LOG_LEVEL_LAST> kLevelNames{
+    "FATAL", "ERROR", "WARN", "DIAG", "INFO", "DEBUG", "TRACE", "REQ", "DATA", "ASYNC", "FUNC", "POLL"};
+
+void set_level(ucs_log_level_t level) noexcept;
+
+/// Appends later lines to a file, in whose name %p stands for the process id and %h for the host name. An empty name,
+/// "stderr" and "stdout" select those streams. A file that cannot be opened gets a warning, and stderr is used.
+void set_file(std::string_view pattern) noexcept;
+
+}  // namespace ucs::log
