@@ -1,0 +1,101 @@
+AC_PREREQ([2.69])
+AC_INIT([Sluice], [0.1], [], [sluice])
+AC_CONFIG_SRCDIR([src/ucs/log/log.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+dnl Away from the system's directories, so that an installed UCX is never shadowed by accident.
+AC_PREFIX_DEFAULT([/opt/sluice])
+
+dnl The version of UCX whose interface this is. Clients ask pkg-config and CMake for it.
+AC_SUBST([UCX_API_VERSION], [1.22.0])
+
+dnl Optimisation is chosen per target below. Whatever the user puts in these comes last, and wins.
+: "${CFLAGS=}" "${CXXFLAGS=}"
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static])
+AC_LANG([C++])
+AC_SEARCH_LIBS([pthread_create], [pthread])
+AC_SEARCH_LIBS([dladdr], [dl])
+
+dnl ---- Options
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AC_ARG_ENABLE([sanitizer],
+  [AS_HELP_STRING([--enable-sanitizer=KIND], [build with "address" (ASan and UBSan) or "thread" (TSan)])],
+  [], [enable_sanitizer=no])
+AC_ARG_ENABLE([valgrind],
+  [AS_HELP_STRING([--enable-valgrind], [describe memory pools to Valgrind, at some cost on the data path])],
+  [], [enable_valgrind=no])
+AC_ARG_ENABLE([lto],
+  [AS_HELP_STRING([--disable-lto], [do not optimise at link time (the default with a sanitizer or Valgrind)])])
+
+AS_CASE([$enable_sanitizer],
+  [no], [SANITIZER_FLAGS=],
+  [address], [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"],
+  [thread], [SANITIZER_FLAGS="-fsanitize=thread"],
+  [AC_MSG_ERROR([--enable-sanitizer takes "address" or "thread", not "$enable_sanitizer"])])
+AC_SUBST([SANITIZER_FLAGS])
+AS_IF([test "$enable_valgrind" = yes],
+  [AC_DEFINE([SLUICE_VALGRIND], [1], [Make Valgrind's client requests.])])
+
+dnl ---- Dependencies
+
+dnl SLUICE_TRY(what, flags, source, if-found, if-missing) links a program.
+AC_DEFUN([SLUICE_TRY], [
+  AC_MSG_CHECKING([for $1])
+  saved_CXXFLAGS=$CXXFLAGS
+  CXXFLAGS="$2 $CXXFLAGS"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM([$3])], [found=yes], [found=no])
+  CXXFLAGS=$saved_CXXFLAGS
+  AC_MSG_RESULT([$found])
+  AS_IF([test $found = yes], [$4], [$5])])
+
+dnl SLUICE_NEED(header, name, Debian package, Fedora package) notes what is missing, to report it all at once.
+missing=
+AC_DEFUN([SLUICE_NEED], [
+  SLUICE_TRY([$1], [-std=c++20], [[
+#if !__has_include(<$1>)
+#error
+#endif]], [], [missing="$missing
+  $2: $3 (Debian, Ubuntu), $4 (Fedora, RHEL)"])])
+
+SLUICE_TRY([a C++20 compiler], [-std=c++20], [[#include <span>]], [],
+  [AC_MSG_ERROR([$CXX cannot build C++20. Install g++ 12 or clang 14, or later; contrib/setup does so.])])
+SLUICE_NEED([fmt/format-inl.h], [{fmt}], [libfmt-dev], [fmt-devel])
+SLUICE_NEED([boost/intrusive/list.hpp], [Boost headers], [libboost-dev], [boost-devel])
+SLUICE_NEED([tsl/robin_map.h], [robin-map], [robin-map-dev], [robin-map-devel])
+SLUICE_NEED([CLI/CLI.hpp], [CLI11], [libcli11-dev], [cli11-devel])
+SLUICE_NEED([gtest/gtest.h], [GoogleTest], [libgtest-dev], [gtest-devel])
+SLUICE_NEED([gmock/gmock.h], [GoogleMock], [libgmock-dev], [gmock-devel])
+AS_IF([test "$enable_valgrind" = yes],
+  [SLUICE_NEED([valgrind/memcheck.h], [Valgrind], [valgrind], [valgrind-devel])])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([these packages are missing:$missing
+On Debian and Ubuntu, contrib/setup installs them.])])
+
+dnl ---- Flags
+
+WARNING_FLAGS="-Wall -Wextra"
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AS_IF([test "$enable_sanitizer$enable_valgrind" = nono],
+  [OPTIMIZE_FLAGS=-O2; : "${enable_lto=yes}"],
+  [OPTIMIZE_FLAGS=-O1])
+AC_SUBST([OPTIMIZE_FLAGS])
+
+LTO_FLAGS=
+AS_IF([test "$enable_lto" = yes],
+  [SLUICE_TRY([link-time optimisation], [-flto=auto], [], [LTO_FLAGS=-flto=auto],
+    [AC_MSG_WARN([this toolchain cannot optimise at link time; small messages will be slower])])])
+AC_SUBST([LTO_FLAGS])
+
+dnl A sanitizer's run-time belongs to the program, so only then may a library leave symbols undefined.
+AM_CONDITIONAL([SANITIZER], [test "$enable_sanitizer" != no])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,40 @@
+# Tests are compiled for the speed of the build, not of the run; the library under them keeps its own flags.
+# A GoogleTest program uses GTEST_CPPFLAGS, TEST_CXXFLAGS, TEST_LINK_FLAGS and GTEST_LIBS.
+TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir) -I$(srcdir)/test/gtest -DSLUICE_SOURCE_DIR='"$(abs_srcdir)"'
+TEST_CXXFLAGS = -std=c++20 -O0 $(COMMON_FLAGS)
+TEST_LINK_FLAGS = $(AM_LDFLAGS) -no-install
+GTEST_CPPFLAGS = $(TEST_CPPFLAGS) -include test/gtest/pch.h
+GTEST_LIBS = -lgmock -lgtest
+GTEST_MAIN_LIBS = -lgtest_main $(GTEST_LIBS)
+
+# Parsing GoogleTest would otherwise be most of the time that a test file takes.
+GTEST_PCH = test/gtest/pch.h.gch
+$(GTEST_PCH): test/gtest/pch.h Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	  $(CXX) $(DEFS) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CXXFLAGS) $(CXXFLAGS) -x c++-header -o $@ $<
+$(test_gtest_unit_tests_OBJECTS) $(test_gtest_api_tests_OBJECTS): | $(GTEST_PCH)
+CLEANFILES += $(GTEST_PCH)
+EXTRA_DIST += test/gtest/pch.h
+
+# Every test, program or script, starts through this. Scripts find their surroundings in the environment.
+LOG_COMPILER = $(srcdir)/test/run-one
+AM_TESTS_ENVIRONMENT = export abs_top_srcdir='$(abs_top_srcdir)' abs_top_builddir='$(abs_top_builddir)' \
+	top_srcdir='$(top_srcdir)' top_builddir='$(top_builddir)' \
+	CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
+EXTRA_DIST += test/run-one
+
+# The white-box tests, which see every layer.
+check_PROGRAMS += test/gtest/unit_tests
+TESTS += test/gtest/unit_tests
+test_gtest_unit_tests_SOURCES =
+test_gtest_unit_tests_CPPFLAGS = $(GTEST_CPPFLAGS)
+test_gtest_unit_tests_CXXFLAGS = $(TEST_CXXFLAGS)
+# With link-time optimisation, the code of libcore is generated in this link.
+test_gtest_unit_tests_LDFLAGS = $(TEST_LINK_FLAGS) $(LTO_FLAGS) -O1
+test_gtest_unit_tests_LDADD = libcore.la $(GTEST_MAIN_LIBS)
+
+include test/gtest/ucs/Makefile.mk
+include test/gtest/uct/Makefile.mk
+include test/gtest/ucp/Makefile.mk
+include test/abi/Makefile.mk
+include test/tools/Makefile.mk

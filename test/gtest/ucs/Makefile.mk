@@ -1,0 +1,6 @@
+test_gtest_unit_tests_SOURCES += \
+	test/gtest/ucs/config_fixture.h \
+	test/gtest/ucs/config_test.cc \
+	test/gtest/ucs/config_file_test.cc \
+	test/gtest/ucs/config_value_test.cc \
+	test/gtest/ucs/log_test.cc
