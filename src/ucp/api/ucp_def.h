@@ -26,6 +26,10 @@ typedef struct ucp_mem* ucp_mem_h;                   /* A mapped region of local
 typedef struct ucp_rkey* ucp_rkey_h;                 /* The right to access a peer's mapped region. */
 typedef struct ucp_recv_desc* ucp_tag_message_h;     /* A tagged message that a probe found. */
 
+/* Lists of memory for UCP_FEATURE_DEVICE. No call here makes or takes one. */
+typedef struct ucp_device_local_mem_list* ucp_device_local_mem_list_h;
+typedef struct ucp_device_remote_mem_list* ucp_device_remote_mem_list_h;
+
 typedef uint64_t ucp_tag_t;      /* The label by which a message finds its receive. */
 typedef uint64_t ucp_datatype_t; /* How a buffer is laid out; see ucp_datatype.h. */
 
