@@ -11,9 +11,9 @@ check_LTLIBRARIES =
 noinst_HEADERS =
 dist_check_SCRIPTS =
 dist_man_MANS =
-dist_doc_DATA = LICENSE
+dist_doc_DATA = LICENSE NEWS README.md
 TESTS =
-EXTRA_DIST = autogen.sh .clang-format
+EXTRA_DIST = autogen.sh .clang-format .clang-tidy contrib docs
 CLEANFILES =
 
 # -g1 gives backtraces their line numbers at almost no cost in build time.

@@ -81,6 +81,9 @@ dnl ---- Flags
 
 WARNING_FLAGS="-Wall -Wextra"
 AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+dnl GCC warns at every fence that its ThreadSanitizer does not model fences. The rings between processes need them.
+AS_IF([test "$enable_sanitizer" = thread],
+  [SLUICE_TRY([-Wtsan], [-Werror -Wtsan], [], [WARNING_FLAGS="$WARNING_FLAGS -Wno-tsan"])])
 AC_SUBST([WARNING_FLAGS])
 
 AS_IF([test "$enable_sanitizer$enable_valgrind" = nono],

@@ -23,6 +23,10 @@ AM_TESTS_ENVIRONMENT = export abs_top_srcdir='$(abs_top_srcdir)' abs_top_builddi
 	CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
 EXTRA_DIST += test/run-one
 
+# Builds all that "make check" needs, and runs nothing.
+.PHONY: test-programs
+test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)
+
 # The white-box tests, which see every layer.
 check_PROGRAMS += test/gtest/unit_tests
 TESTS += test/gtest/unit_tests
