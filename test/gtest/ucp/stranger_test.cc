@@ -1,0 +1,165 @@
+// A listener goes on serving when its port gets connections that are not clients, or descriptors run out.
+// Every socket here connects to a listener that the test itself made on loopback.
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "support/listener.h"
+#include "support/sleep.h"
+
+namespace api_test {
+namespace {
+
+class PlainSocket : public Fd {
+ public:
+  PlainSocket() : Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
+  PlainSocket(const sockaddr_in& server, View bytes) : PlainSocket() {
+    checked(connect(*this, sock_addr(server).addr, sizeof(server)), "connect");
+    checked(::send(*this, bytes.data(), bytes.size(), MSG_NOSIGNAL), "send");
+  }
+
+  bool dropped() const {
+    uint8_t ignored[256];
+    return readable(*this) && recv(*this, ignored, sizeof(ignored), 0) <= 0;
+  }
+};
+
+// The first bytes that a real client sends, caught on a plain socket.
+Bytes real_greeting(const Worker& client) {
+  const PlainSocket trap;
+  sockaddr_in address = loopback();
+  socklen_t size = sizeof(address);
+  checked(bind(trap, sock_addr(address).addr, size), "bind");
+  checked(listen(trap, 1), "listen");
+  checked(getsockname(trap, reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
+  const Endpoint ep(client, to_server(address));
+  progress_until([&] { return readable(trap); });
+  const Fd caught(accept4(trap, nullptr, nullptr, SOCK_CLOEXEC));
+  progress_until([&] { return readable(caught); });
+  Bytes greeting(8 * kKiB);
+  greeting.resize(checked(recv(caught, greeting.data(), greeting.size(), 0), "recv"));
+  return greeting;
+}
+
+class Stranger : public testing::Test {
+ protected:
+  void expect_real_client_is_served() {
+    const Connection connection(service_);
+    EXPECT_TRUE(service_.listener.requests.empty()) << "a stranger was offered to the application";
+  }
+
+  const StderrCapture quiet_;
+  Service service_{Transport::kTcp};
+  const sockaddr_in address_ = service_.listener.address;
+};
+
+TEST_F(Stranger, NoiseIsDropped) {
+  for (const Bytes& noise : {pattern(4096), Bytes(4096), Bytes(4096, 0xff)}) {
+    const PlainSocket stranger(address_, noise);
+    expect_real_client_is_served();
+    progress_until([&] { return stranger.dropped(); });
+  }
+}
+
+TEST_F(Stranger, HangingUpAtAnyPointOfAGreetingLeavesNothingBehind) {
+  const Bytes greeting = real_greeting(service_.client);
+  expect_real_client_is_served();
+  settle();
+  const size_t descriptors = open_descriptors();
+  for (size_t length = 0; length < greeting.size(); length += 1 + length / 16) {
+    const PlainSocket stranger(address_, View(greeting).first(length));
+    progress();
+  }
+  expect_real_client_is_served();
+  progress_until([&] { return open_descriptors() <= descriptors; });
+}
+
+// One test for both, because it lasts as long as the library's patience.
+TEST_F(Stranger, SilenceAndHalfAGreetingAreDroppedWhileClientsAreServed) {
+  const Bytes greeting = real_greeting(service_.client);
+  std::deque<PlainSocket> strangers;
+  for (size_t i = 0; i < 40; ++i) strangers.emplace_back(address_, View(greeting).first(i % 2 * greeting.size() / 2));
+  expect_real_client_is_served();
+  for (const PlainSocket& stranger : strangers) progress_until([&] { return stranger.dropped(); });
+  expect_real_client_is_served();
+}
+
+// Within its scope the process can open no more descriptors.
+class NoDescriptorsLeft : Pinned {
+ public:
+  NoDescriptorsLeft() {
+    checked(getrlimit(RLIMIT_NOFILE, &original_), "getrlimit");
+    const rlimit low{open_descriptors() + 64, original_.rlim_max};
+    checked(setrlimit(RLIMIT_NOFILE, &low), "setrlimit");
+    for (int fd = 0; (fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;) fillers_.emplace_back(fd);
+  }
+  ~NoDescriptorsLeft() { setrlimit(RLIMIT_NOFILE, &original_); }
+
+ private:
+  rlimit original_{};
+  std::deque<Fd> fillers_;
+};
+
+class DescriptorLimit : public TransportTest {
+ protected:
+  void SetUp() override {
+    if (on_valgrind()) GTEST_SKIP() << "Valgrind only pretends to lower the limit, and closes what the kernel opened";
+  }
+
+  static bool names_the_limit(const std::string& text) {
+    return text.find("ulimit -n") != std::string::npos || text.find("RLIMIT_NOFILE") != std::string::npos;
+  }
+
+  const Config config_ = Config(GetParam()).with_errors().with_wakeup();
+};
+
+TEST_P(DescriptorLimit, FailsOnlyTheConnectionBeingMade) {
+  const Pair pair(config_);
+  const Worker other(config_);
+  const Bytes address = other.address();
+  expect_delivery(pair.ep, pair.receiver);
+  StderrCapture errors;
+  {
+    const NoDescriptorsLeft exhausted;
+    // At the call or in the request.
+    EXPECT_THROW(send_sync(Endpoint(pair.sender, address), {}, 1).finish(), std::runtime_error);
+    expect_delivery(pair.ep, pair.receiver);
+  }
+  EXPECT_PRED1(names_the_limit, errors.take());
+  expect_delivery(Endpoint(pair.sender, address), other);
+}
+
+INSTANTIATE_TEST_SUITE_P(Api, DescriptorLimit, remote_transports(), transport_suffix);
+
+using ListenerDescriptorLimit = DescriptorLimit;
+
+TEST_P(ListenerDescriptorLimit, ListenerDoesNotSpinAndRecovers) {
+  Service service(config_);
+  const Connection established(service);
+  const PlainSocket caller;
+  const int events = event_fd(service.server);
+  StderrCapture errors;
+  {
+    const NoDescriptorsLeft exhausted;
+    checked(connect(caller, sock_addr(service.listener.address).addr, sizeof(sockaddr_in)), "connect");
+    std::string text;
+    progress_until([&] { return !(text += errors.take()).empty(); });
+    EXPECT_PRED1(names_the_limit, text);
+    expect_delivery(established.to_listener, service.server);
+
+    // A listener that spins keeps a core busy, in a thread of its own or by waking this one.
+    const clock_t cpu_before = clock();
+    progress_until([&] {
+      arm(service.server);
+      return !readable(events, 20);
+    });
+    readable(events, 200);
+    EXPECT_LT(clock() - cpu_before, CLOCKS_PER_SEC / 20);
+  }
+  const Connection recovered(service);
+}
+
+INSTANTIATE_TEST_SUITE_P(Api, ListenerDescriptorLimit, testing::Values(Transport::kTcp), transport_suffix);
+
+}  // namespace
+}  // namespace api_test
