@@ -1,0 +1,103 @@
+// ucx_perftest: decides which side this process is, or starts both.
+#include <sched.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "tools/perftest/error.h"
+#include "tools/perftest/session.h"
+
+namespace perftest {
+namespace {
+
+constexpr int kExitUsage = 2;
+
+// A processor for each thread of each side, or none if there are too few. Left alone, the scheduler starts the two
+// processes on one processor, where each polls away the other's time.
+std::vector<unsigned> choose_cpus(const Plan& plan) {
+  size_t wanted = 0;
+  for (const Job& job : plan.jobs) {
+    wanted = std::max(wanted, size_t{2} * job.params.threads);
+  }
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof(allowed), &allowed);
+  std::vector<unsigned> cpus;
+  for (unsigned cpu = 0; cpu < CPU_SETSIZE && cpus.size() < wanted; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) {
+      cpus.push_back(cpu);
+    }
+  }
+  return cpus.size() == wanted ? cpus : std::vector<unsigned>{};
+}
+
+// Forks before UCP is first used, so the two processes share nothing that separate commands would not.
+int run_both_sides(Options options, const Plan& plan) {
+  if (options.cpus.size() % 2 != 0) {
+    throw UsageError("-c: with --local, give the client's processors and then as many for the server, such as -c 0,1");
+  }
+  if (options.cpus.empty()) {
+    options.cpus = choose_cpus(plan);
+  }
+  std::array<int, 2> sockets{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
+    fail_errno("make a socket pair");
+  }
+  const pid_t server = fork();
+  if (server < 0) {
+    fail_errno("start the server");
+  }
+  const bool is_server = server == 0;
+  close(sockets[is_server ? 0 : 1]);
+  Channel channel({sockets[is_server ? 1 : 0], "open a socket"}, is_server ? "" : "the server process");
+  const auto middle = options.cpus.begin() + std::ssize(options.cpus) / 2;
+  if (is_server) {
+    options.cpus.erase(options.cpus.begin(), middle);
+    run_server(options, channel);
+    return EXIT_SUCCESS;
+  }
+  options.cpus.erase(middle, options.cpus.end());
+  run_client(options, plan, &channel);
+  int status = 0;
+  if (waitpid(server, &status, 0) == server && status != 0) {
+    fail("the server process failed while closing down");
+  }
+  return EXIT_SUCCESS;
+}
+
+int run(const Options& options) {
+  if (options.local) {
+    return run_both_sides(options, make_plan(options));
+  }
+  if (options.loopback) {
+    run_client(options, make_plan(options), nullptr);
+  } else if (options.server.empty()) {
+    Channel channel = Channel::accept(options);
+    run_server(options, channel);
+  } else {
+    const Plan plan = make_plan(options);
+    Channel channel = Channel::connect(options);
+    run_client(options, plan, &channel);
+  }
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace perftest
+
+int main(int argc, char** argv) {
+  // Whoever reads a pipe sees each line at once, and a failure that exits abruptly loses none.
+  setlinebuf(stdout);
+  try {
+    const auto options = perftest::parse_command_line({argv + 1, argv + argc});
+    return options ? perftest::run(*options) : EXIT_SUCCESS;
+  } catch (const perftest::UsageError& error) {
+    perftest::print_error(error.what());
+    return perftest::kExitUsage;
+  } catch (const std::exception& error) {
+    perftest::fail(error.what());
+  }
+}

@@ -1,0 +1,48 @@
+// The command line. Options that describe a test are kept as words: a batch line adds to them, and the server gets
+// them from the client, so one parser serves all three.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/perftest/params.h"
+
+namespace perftest {
+
+using Words = std::vector<std::string>;
+
+struct Format {
+  double percentile = 50;
+  bool final_only = false;
+  bool csv = false;
+  bool group_digits = false;
+  bool show_transports = false;
+};
+
+// What concerns this process alone.
+struct Options {
+  std::string server;  // Empty unless this is a client.
+  std::string bind_address;
+  uint16_t port = 13337;
+  bool ipv6 = false;
+  bool loopback = false;
+  bool local = false;
+  std::vector<unsigned> cpus;
+  std::vector<std::string> batch_files;
+  std::vector<size_t> sweep;
+  Format format;
+  Words test_words;
+};
+
+// Returns nothing if the command only asked for help or the version. Throws UsageError.
+std::optional<Options> parse_command_line(const Words& words);
+
+// Throws UsageError unless every word is a well-formed option of a test.
+void check_test_options(const Words& words);
+
+// The whole description of a test, in which a later option overrides an earlier one. Throws UsageError.
+Params parse_test(const Words& words);
+
+}  // namespace perftest
