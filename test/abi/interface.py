@@ -51,7 +51,7 @@ class Entry:
     tag: str
     attrs: dict = field(default_factory=dict)
     children: list = field(default_factory=list)
-    type: "Entry" = None
+    type: "Entry | None" = None
     name: str = ""
 
     def number(self, attr):
@@ -68,7 +68,7 @@ def debug_entries(include_dir, source):
     for line in dump.splitlines():
         if match := re.match(r"\s*<(\d+)><(\w+)>:.*\(DW_TAG_(\w+)\)", line):
             entry = entries[int(match[2], 16)] = Entry(match[3])
-            parents[int(match[1]) :] = [entry]
+            parents[int(match[1]):] = [entry]
             if len(parents) > 1:
                 parents[-2].children.append(entry)
         elif match := re.match(r"\s*<\w+>\s+DW_AT_(\w+)\s*: (?:\(.*\): )?(\S.*?)\s*$", line):
