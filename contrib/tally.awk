@@ -50,4 +50,5 @@ END {
   else if (result == "SKIP") report("SKIP", name, output[lines])
   else if (result != "PASS" && !failures) { show_output(); report("FAIL", name, "exit status " status "; see " logfile) }
   else if (!is_gtest) report("PASS", name)
+  else if (!cases && ENVIRON["GTEST_FILTER"] == "") report("FAIL", name, "it has no test cases")
 }
