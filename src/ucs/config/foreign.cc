@@ -51,12 +51,13 @@ bool is_foreign_option(std::string_view name) {
 
 std::string nearest_options(std::string_view name) {
   const size_t least = least_distance(name);
-  if (least > (name.size() + 1) / 2) return {};
+  const bool similar = least <= (name.size() + 1) / 2;
   std::vector<std::string_view> nearest;
   for (const Option& option : options()) {
-    if (text::edit_distance(name, option.name) == least) nearest.push_back(option.name);
+    const bool abbreviates = name.size() > 2 && option.name.find(name) != std::string_view::npos;
+    if (abbreviates || (similar && text::edit_distance(name, option.name) == least)) nearest.push_back(option.name);
   }
-  return "UCX_" + text::join(nearest, " or UCX_");
+  return nearest.empty() ? "" : "UCX_" + text::join(nearest, " or UCX_");
 }
 
 }  // namespace ucs

@@ -103,6 +103,7 @@ TEST_F(ConfigTest, AutoMeansTheDefault) {
 
 TEST_F(ConfigTest, MisspeltVariableGetsTheNearestName) {
   for (const auto& [wrong, right] : std::map<std::string, std::string>{{"UCX_TSL", "UCX_TLS"},
+                                                                       {"UCX_LOG", "UCX_LOG_LEVEL or UCX_LOG_FILE"},
                                                                        {"UCX_NET_DEVICE", "UCX_NET_DEVICES"},
                                                                        {"UCX_RNDV_THRESHOLD", "UCX_RNDV_THRESH"},
                                                                        {"UCX_TCP_PORT_RANG", "UCX_TCP_PORT_RANGE"}}) {
