@@ -49,5 +49,6 @@ include src/ucs/Makefile.mk
 include src/uct/Makefile.mk
 include src/ucp/Makefile.mk
 include src/ucp/api/Makefile.mk
+include src/companions/Makefile.mk
 include src/tools/Makefile.mk
 include test/Makefile.mk

@@ -100,5 +100,11 @@ AC_SUBST([LTO_FLAGS])
 dnl A sanitizer's run-time belongs to the program, so only then may a library leave symbols undefined.
 AM_CONDITIONAL([SANITIZER], [test "$enable_sanitizer" != no])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([
+  Makefile
+  contrib/package/ucx.pc
+  contrib/package/ucx-ucs.pc
+  contrib/package/ucx-uct.pc
+  contrib/package/ucx-config.cmake
+  contrib/package/ucx-config-version.cmake])
 AC_OUTPUT

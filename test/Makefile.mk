@@ -41,4 +41,5 @@ include test/gtest/ucs/Makefile.mk
 include test/gtest/uct/Makefile.mk
 include test/gtest/ucp/Makefile.mk
 include test/abi/Makefile.mk
+include test/install/Makefile.mk
 include test/tools/Makefile.mk

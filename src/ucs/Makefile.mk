@@ -1,8 +1,19 @@
 # The implementation of {fmt}. A tool that formats text links this too.
 noinst_LTLIBRARIES += libformat.la
 libformat_la_SOURCES = src/ucs/log/fmt.cc
-libcore_la_LIBADD += libformat.la
 
+# The log, which libucs shares.
+noinst_LTLIBRARIES += liblog.la
+liblog_la_LIBADD = libformat.la
+liblog_la_SOURCES = \
+	src/ucs/log/forward.h \
+	src/ucs/log/log.cc \
+	src/ucs/log/log.h \
+	src/ucs/log/sink.h \
+	src/ucs/log/status.cc \
+	src/ucs/log/status.h
+
+libcore_la_LIBADD += liblog.la
 libcore_la_SOURCES += \
 	src/ucp/api/config.cc \
 	src/ucp/core/config.h \
@@ -18,10 +29,4 @@ libcore_la_SOURCES += \
 	src/ucs/config/text.cc \
 	src/ucs/config/text.h \
 	src/ucs/config/value.cc \
-	src/ucs/config/value.h \
-	src/ucs/log/forward.h \
-	src/ucs/log/log.cc \
-	src/ucs/log/log.h \
-	src/ucs/log/sink.h \
-	src/ucs/log/status.cc \
-	src/ucs/log/status.h
+	src/ucs/config/value.h

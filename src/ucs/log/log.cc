@@ -87,20 +87,27 @@ void set_file(std::string_view pattern) noexcept {
   }
 }
 
+void print(ucs_log_level_t level, std::string_view component, std::string_view message) noexcept {
+  try {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    put(fmt::format("[{}.{:06}] [{}:{}] {} {:<5} {}\n", now.tv_sec, now.tv_nsec / 1000, host_name(), getpid(),
+                    component, level < UCS_LOG_LEVEL_LAST ? kLevelNames[level] : "PRINT", message));
+  } catch (const std::exception&) {
+    put(message);
+    put("\n");
+  }
+}
+
 void write(ucs_log_level_t level, fmt::string_view format, fmt::format_args args) noexcept {
   const int saved_errno = errno;
   try {
     const std::string message = fmt::vformat(format, args);
-    if (sluice_log_forward == nullptr || !sluice_log_forward(level, threshold.load(), message.c_str())) {
-      timespec now{};
-      clock_gettime(CLOCK_REALTIME, &now);
-      put(fmt::format("[{}.{:06}] [{}:{}] sluice {:<5} {}\n", now.tv_sec, now.tv_nsec / 1000, host_name(), getpid(),
-                      kLevelNames.at(level), message));
-    }
+    const bool consumed = sluice_log_forward != nullptr && sluice_log_forward(level, threshold.load(), message.c_str());
+    if (!consumed) print(level, "sluice", message);
   } catch (const std::exception&) {
     // Without memory for the arguments, the bare format still tells what went wrong.
-    put({format.data(), format.size()});
-    put("\n");
+    print(level, "sluice", {format.data(), format.size()});
   }
   errno = saved_errno;
 }

@@ -18,4 +18,7 @@ void set_level(ucs_log_level_t level) noexcept;
 /// "stderr" and "stdout" select those streams. A file that cannot be opened gets a warning, and stderr is used.
 void set_file(std::string_view pattern) noexcept;
 
+/// Writes one line to the file, after the time, host and process. No handler sees it.
+void print(ucs_log_level_t level, std::string_view component, std::string_view message) noexcept;
+
 }  // namespace ucs::log

@@ -1,0 +1,33 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # Variables come from "make check" and go to the tests.
+# Sourced by each test here: installs the build into a scratch directory, as `$root` with `$lib` below it.
+set -euo pipefail
+
+here=$abs_top_srcdir/test/install
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+fail() {
+  echo "$*"
+  exit 1
+}
+
+skip() {
+  echo "$*"
+  exit 77
+}
+
+$MAKE -s -C "$abs_top_builddir" install DESTDIR="$scratch/stage" >"$scratch/install.out" 2>&1 ||
+  fail "make install failed: $(cat "$scratch/install.out")"
+lib=$(dirname "$(find "$scratch/stage" -name libucp.so.0)")
+root=$scratch/stage$(sed -n 's/^prefix=//p' "$lib/pkgconfig/ucx.pc")
+
+# The user's own settings and libraries stay out of the test.
+cd "$scratch"
+export HOME=$scratch
+unset LD_LIBRARY_PATH "${!UCX_@}"
+
+# Compiles C as a user would, apart from the sanitizer that the libraries may need.
+compile() {
+  # shellcheck disable=SC2086 # Both variables hold several words.
+  $CC $SANITIZER_FLAGS -std=gnu99 -Wall -Wextra -Werror "$@"
+}
