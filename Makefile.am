@@ -13,7 +13,8 @@ dist_check_SCRIPTS =
 dist_man_MANS =
 dist_doc_DATA = LICENSE NEWS README.md
 TESTS =
-EXTRA_DIST = autogen.sh .clang-format .clang-tidy contrib docs
+EXTRA_DIST = autogen.sh .clang-format .clang-tidy docs \
+	contrib/check contrib/demo contrib/lint contrib/setup contrib/tally.awk
 CLEANFILES =
 
 # -g1 gives backtraces their line numbers at almost no cost in build time.

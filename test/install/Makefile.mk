@@ -1,2 +1,4 @@
-TESTS += test/install/libraries.sh test/install/pkg-config.sh test/install/cmake.sh test/install/stock-ucx.sh
-EXTRA_DIST += test/install
+# Tests of an installation, which each makes for itself.
+INSTALL_TESTS = test/install/libraries.sh test/install/pkg-config.sh test/install/cmake.sh test/install/stock-ucx.sh
+TESTS += $(INSTALL_TESTS)
+EXTRA_DIST += $(INSTALL_TESTS) test/install/client.c test/install/common.sh test/install/texts.c
