@@ -1,0 +1,53 @@
+#include "ucs/async/service_thread.h"
+
+#include <pthread.h>
+
+#include <array>
+#include <csignal>
+
+#include "ucs/util/error.h"
+
+namespace ucs {
+namespace {
+
+// A new thread inherits its creator's mask, so this leaves no moment at which it could take a signal.
+class SignalsBlocked : Pinned {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+ServiceThread::ServiceThread() : stop_watch_(poller_, stop_.fd(), EPOLLIN, [this] { stopping_ = true; }) {
+  const SignalsBlocked blocked;
+  thread_ = std::thread([this] { serve(); });
+}
+
+ServiceThread::~ServiceThread() {
+  stop_.raise();
+  thread_.join();
+}
+
+void ServiceThread::serve() {
+  pthread_setname_np(pthread_self(), "sluice");
+  std::array<epoll_event, 32> room{};
+  while (!stopping_) {
+    const auto ready = poller_.wait(room, -1);
+    const auto held = lock();
+    try {
+      poller_.dispatch(ready);
+    } catch (...) {
+      report_exception("service thread");
+    }
+  }
+}
+
+}  // namespace ucs

@@ -1,0 +1,60 @@
+#include "ucs/sys/host.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <boost/container_hash/hash.hpp>
+#include <cerrno>
+#include <string>
+
+#include "ucs/sys/descriptor.h"
+#include "ucs/util/error.h"
+
+namespace ucs {
+namespace {
+
+// Empty, with errno set, if it cannot be read.
+std::string start_of_file(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 128> text{};
+  const ssize_t size = file ? read(file.get(), text.data(), text.size()) : 0;
+  return {text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+}  // namespace
+
+uint64_t boot_id() {
+  static const uint64_t id = [] {
+    const std::string text = start_of_file("/proc/sys/kernel/random/boot_id");
+    return text.empty() ? 0 : boost::hash_value(text);
+  }();
+  return id;
+}
+
+uint64_t namespace_id(const char* kind) {
+  struct stat facts {};
+  return stat(fmt::format("/proc/thread-self/ns/{}", kind).c_str(), &facts) == 0 ? facts.st_ino : 0;
+}
+
+bool procfs_is_ours() {
+  std::array<char, 16> link{};
+  return readlink("/proc/self", link.data(), link.size() - 1) > 0 && std::to_string(getpid()) == link.data();
+}
+
+bool thread_may_be_running(pid_t thread) {
+  const std::string stat = start_of_file(fmt::format("/proc/{0}/task/{0}/stat", thread));
+  if (stat.empty()) return errno != ENOENT && errno != ESRCH;
+  // The state follows the command name, which is in parentheses and may hold any character.
+  const size_t state = stat.rfind(')') + 2;
+  return state >= stat.size() || stat[state] == 'R' || stat[state] == 'D';
+}
+
+uint64_t random_word() {
+  uint64_t word = 0;
+  if (getentropy(&word, sizeof word) != 0) throw_errno("cannot get random bytes");
+  return word;
+}
+
+}  // namespace ucs

@@ -1,0 +1,143 @@
+// A lane: one reliable, ordered, two-way connection between two workers, which carries records.
+//
+// Every call on a lane comes from its worker's thread. A lane calls back (its owner, a Pending or a
+// Completion) only from its transport's progress or from a Reactor handler, never from inside one of
+// the calls below. Callbacks may use any lane, but none is destroyed during a callback.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ucs/type/status.h"
+#include "ucs/util/bytes.h"
+#include "ucs/util/list.h"
+
+namespace uct {
+
+// A record is a kind, a 64-bit word and a payload. Kinds from 1 to kLastKind are the owner's to define.
+using Kind = uint8_t;
+inline constexpr Kind kLastKind = 127;
+
+// Records of this kind may be as long as LaneTraits::max_bulk. One that is longer than max_record may
+// arrive in several pieces, each with the same word.
+inline constexpr Kind kBulk = 1;
+
+// Every lane carries records of at least this size.
+inline constexpr size_t kLeastMaxRecord = 8192 + 128;
+
+struct LaneTraits {
+  const char* transport;  // Both names are NUL-terminated and outlive the lane.
+  const char* device;
+  size_t max_record;   // The longest payload.
+  size_t max_bulk;     // The longest payload of a kBulk record given to send().
+  size_t eager_limit;  // Past this size, a rendezvous beats sending at once.
+  bool same_host;
+  bool reads;      // read() is worth trying.
+  double latency;  // Rough figures for estimates: seconds, and bytes a second.
+  double bandwidth;
+};
+
+class LaneOwner {
+ public:
+  // The payload is valid during the call. It comes from the peer, so nothing in it is to be trusted.
+  virtual void on_record(Kind kind, uint64_t word, ucs::Bytes payload) = 0;
+
+  // Where the next bytes of the kBulk records with this word belong, or empty. A lane may receive
+  // straight into the front of it, and then passes that same memory to on_record before it returns.
+  virtual std::span<std::byte> landing(uint64_t /*word*/) { return {}; }
+
+  // The lane is dead. Called once, after every record that arrived. UCS_ERR_UNREACHABLE means that
+  // it never connected and took no record, so that another transport may be tried.
+  virtual void on_failure(ucs_status_t status, std::string_view reason) = 0;
+
+ protected:
+  ~LaneOwner() = default;
+};
+
+// Waits for a lane to have room.
+class Pending : public ucs::Link<Pending> {
+ public:
+  // It has left the queue by now, and joins again if it runs out of room again.
+  virtual void on_room() = 0;
+
+ protected:
+  ~Pending() = default;
+};
+
+class Completion {
+ public:
+  virtual void on_complete(ucs_status_t status) = 0;
+
+ protected:
+  ~Completion() = default;
+};
+
+enum class FlushMode {
+  kLocal,   // Done when the records sent will arrive even if the lane is destroyed and this process ends.
+  kCancel,  // Done when the peer can no longer use this process's memory. The lane sends nothing more.
+};
+
+class Lane : ucs::Pinned {
+ public:
+  explicit Lane(const LaneTraits& traits) : traits_(traits) {}
+  // The peer's owner gets on_failure with UCS_ERR_CONNECTION_RESET.
+  virtual ~Lane() = default;
+
+  const LaneTraits& traits() const { return traits_; }
+  // Set before the first progress call.
+  void set_owner(LaneOwner& owner) { owner_ = &owner; }
+
+  // Copies a record out. Once it returns true, delivery needs no further call on this side. False means
+  // no room for now, which is also the answer of a lane that is still connecting or has failed.
+  [[nodiscard]] virtual bool send(Kind kind, uint64_t word, ucs::Bytes payload) = 0;
+
+  // send() in two steps, for a payload that is built in place: room for up to `size` bytes or null, then
+  // commit() with the size used. A reservation that is not committed is forgotten.
+  [[nodiscard]] virtual std::byte* reserve(size_t size) = 0;
+  virtual void commit(Kind kind, uint64_t word, size_t size) = 0;
+
+  // Copies from the peer's address space, and is over when it returns. UCS_ERR_UNSUPPORTED means that
+  // the bytes must be sent as records instead. After an error the destination's content is undefined.
+  [[nodiscard]] virtual ucs_status_t read(std::span<std::byte> /*to*/, uint64_t /*from*/) {
+    return UCS_ERR_UNSUPPORTED;
+  }
+
+  // UCS_OK: done. UCS_INPROGRESS: `completion` is called once, also if the lane fails first.
+  // UCS_ERR_NO_RESOURCE: ask again when there is room. Anything else: the lane has failed.
+  // Several may be in progress and complete in order; a kCancel ends earlier ones with UCS_ERR_CANCELED.
+  [[nodiscard]] virtual ucs_status_t flush(FlushMode mode, Completion& completion) = 0;
+
+  // Whether a kLocal flush would be done at once.
+  virtual bool flushed() const { return true; }
+
+  // After a refusal for lack of room. UCS_ERR_BUSY: not queued, since there may be room by now.
+  [[nodiscard]] virtual ucs_status_t pending_add(Pending& pending) = 0;
+
+  template <typename Callback>
+  void pending_purge(Callback callback) {
+    ucs::List<Pending, Pending> purged;
+    purged.swap(pending_);
+    ucs::drain(purged, callback);
+  }
+
+ protected:
+  LaneOwner& owner() const { return *owner_; }
+
+  void enqueue(Pending& pending) { pending_.push_back(pending); }
+  bool has_pending() const { return !pending_.empty(); }
+  // Gives each waiter one turn.
+  void announce_room() {
+    for (size_t turns = pending_.size(); turns > 0 && !pending_.empty(); --turns) {
+      Pending& pending = pending_.front();
+      pending_.pop_front();
+      pending.on_room();
+    }
+  }
+
+ private:
+  const LaneTraits& traits_;
+  LaneOwner* owner_ = nullptr;
+  ucs::List<Pending, Pending> pending_;
+};
+
+}  // namespace uct

@@ -1,0 +1,46 @@
+// The transports that this build has, and which of them the settings allow.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ucs/config/settings.h"
+
+namespace uct {
+
+class Host;
+class Transport;
+
+// One kind of transport.
+struct Component {
+  std::string_view name;
+  std::vector<std::string_view> aliases;  // Other names for it in UCX_TLS.
+  std::vector<std::string_view> parts;    // Names in UCX_TLS that select it but do not exclude it.
+  // The devices present that the settings allow. With none, the transport is not opened.
+  std::vector<std::string> (*devices)(const ucs::Settings&);
+  std::unique_ptr<Transport> (*open)(Host&, const std::vector<std::string>& devices);
+};
+
+// For a component with a single device.
+inline std::vector<std::string> device_if_allowed(const char* device, const ucs::NameList& allowed) {
+  if (allowed.allows(device)) return {device};
+  return {};
+}
+
+struct Selected {
+  const Component* component;
+  std::vector<std::string> devices;
+};
+
+// Best first.
+std::vector<Selected> select_components(const ucs::Settings& settings);
+
+struct Resource {
+  std::string transport, device;
+};
+
+std::vector<Resource> list_resources(const ucs::Settings& settings);
+
+}  // namespace uct

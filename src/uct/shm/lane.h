@@ -1,0 +1,98 @@
+// A shared-memory lane. Each side writes only the ring in its own Segment, so it can send as soon as
+// its greeting is in the peer's socket, and what it sent outlives it.
+#pragma once
+
+#include <memory>
+
+#include "uct/shm/handshake.h"
+#include "uct/transport.h"
+
+namespace uct::shm {
+
+class ShmTransport;
+
+inline constexpr LaneTraits kTraits{.transport = "shm",
+                                    .device = "memory",
+                                    .max_record = Ring::kMaxPayload,
+                                    .max_bulk = Ring::kMaxPayload,
+                                    .eager_limit = size_t{16} << 10,
+                                    .same_host = true,
+                                    .reads = true,
+                                    .latency = 150e-9,
+                                    .bandwidth = 15e9};
+
+class ShmLane final : public Lane {
+ public:
+  ShmLane(ShmTransport& transport, LaneKey key, bool peer_may_sleep);
+  ~ShmLane() override;
+
+  // Connects and greets, now or from a later retry_greeting(). Throws.
+  void call(uint64_t secret);
+  // The peer has connected. If this side has too, the leader's socket is the one kept. Throws.
+  void answer(ucs::Descriptor socket, Introduction peer);
+  // Whether the peer has introduced itself, after a look at the socket.
+  bool knows_peer();
+  bool owes_greeting() const { return !greeted_ && !stopped_; }
+  void retry_greeting();
+
+  bool send(Kind kind, uint64_t word, ucs::Bytes payload) override;
+  std::byte* reserve(size_t size) override;
+  void commit(Kind kind, uint64_t word, size_t size) override;
+  ucs_status_t read(std::span<std::byte> to, uint64_t from) override;
+  ucs_status_t flush(FlushMode mode, Completion& completion) override;
+  ucs_status_t pending_add(Pending& pending) override;
+
+  // Delivers records, helps with the peer's copy and resumes waiters. Returns how much it did.
+  unsigned poll();
+
+  // Asks the peer to ring for whatever it does next. The caller fences, and then looks at has_work().
+  void ask_for_bell();
+  bool has_work();
+  // Whether it can do without polling, having been idle since the last such call.
+  bool stayed_idle();
+
+  LaneKey key() const { return key_; }
+  uint32_t number() const { return number_; }
+
+ private:
+  using Socket = std::unique_ptr<ucs::WatchedDescriptor>;
+
+  void greet();
+  void meet(Introduction peer);
+  Socket watch(ucs::Descriptor socket);
+  void on_socket();
+  bool check_socket();
+  unsigned receive();
+  bool deliver_slot();
+  void notify(std::atomic<bool>& wants_bell);
+  void ring_bell();
+  void stop();
+  void fail(ucs_status_t status, std::string_view reason);
+
+  ShmTransport& transport_;
+  ucs::Descriptor segment_file_;  // Until no more greetings can be needed.
+  ucs::Mapping own_memory_;
+
+  Segment* own_;
+  Segment* peers_ = nullptr;  // Null until the peer has introduced itself, and after stop().
+  RingWriter writer_;
+  RingReader reader_;
+  bool peer_may_sleep_;
+  bool reserved_slot_ = false;
+  bool worked_ = true;
+  ReplySlot slot_;
+
+  JointCopy copy_;
+  ucs::Mapping peers_memory_, peers_doorbell_;
+  uint32_t peers_bell_ = 0;
+  Socket socket_;
+  Socket spare_socket_;  // The peer's, when both connected; it may wake us there until it learns of ours.
+  LaneKey key_;
+  uint64_t secret_ = 0;
+  bool leader_;
+  bool greeted_ = false;
+  bool stopped_ = false;
+  uint32_t number_;
+};
+
+}  // namespace uct::shm

@@ -1,0 +1,107 @@
+// One cache line that carries small records in both directions, so that a reply travels in the line
+// that brought the request.
+//
+// The line belongs to one side at a time. Writing a record passes the turn to the other side, so the
+// slot needs no acknowledgement, and only the side without the turn polls it. Each record names the
+// ring position at which it was sent, which keeps it in order with the records in the ring.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+
+#include "ucs/sys/cpu.h"
+#include "uct/lane.h"
+#include "uct/shm/poll_tuner.h"
+
+namespace uct::shm {
+
+struct alignas(ucs::kApart) SlotLine {
+  static constexpr size_t kMaxPayload = ucs::kCacheLine - 16;
+
+  struct Control {
+    uint8_t by_leader;  // Who wrote last. The leader has the first turn.
+    Kind kind;
+    uint8_t size;
+    uint8_t poll_style;
+    uint32_t position;
+  };
+
+  struct Content {
+    uint64_t word;
+    std::array<std::byte, kMaxPayload> payload;
+  };
+
+  std::atomic<uint64_t> control;
+  Content content;
+};
+
+class ReplySlot {
+ public:
+  // Until this is called, the slot takes and yields nothing.
+  void attach(SlotLine& line, bool leader) {
+    line_ = &line;
+    leader_ = leader;
+    state_ = leader ? State::kMyTurn : State::kWaiting;
+  }
+  void detach() { state_ = State::kDetached; }
+
+  bool takes(size_t size) const { return state_ == State::kMyTurn && size <= SlotLine::kMaxPayload; }
+  std::byte* payload() const { return line_->content.payload.data(); }
+
+  void commit(Kind kind, uint64_t word, size_t size, uint64_t position) {
+    line_->content.word = word;
+    const SlotLine::Control control{leader_, kind, static_cast<uint8_t>(size), style_, static_cast<uint32_t>(position)};
+    line_->control.store(std::bit_cast<uint64_t>(control), std::memory_order_release);
+    state_ = State::kWaiting;
+    sent_ ^= 1;
+    grabs_left_ = style_ == PollTuner::kWatch ? 0 : kMaxGrabs;
+    if (leader_) style_ = tuner_.count_trip();
+  }
+
+  // Each flips with every record. One bit will do, since only one record can be under way.
+  uint8_t sent_parity() const { return sent_; }
+  uint8_t received_parity() const { return received_; }
+
+  // Whether a record has come that belongs at this position of the peer's ring.
+  bool poll(uint64_t position, SlotLine::Control& control) {
+    if (state_ != State::kWaiting) return false;
+    control =
+        std::bit_cast<SlotLine::Control>(grabs_left_ == 0 ? line_->control.load(std::memory_order_acquire) : grab());
+    return control.by_leader != leader_ && control.position == static_cast<uint32_t>(position);
+  }
+
+  // Hands over the record that poll() saw, whose size the caller has checked.
+  void deliver(SlotLine::Control control, LaneOwner& owner) {
+    const SlotLine::Content content = line_->content;  // The owner may reply before it has read it all.
+    state_ = State::kMyTurn;
+    received_ ^= 1;
+    if (!leader_) style_ = control.poll_style % PollTuner::kStyles;
+    owner.on_record(control.kind, content.word, {content.payload.data(), control.size});
+  }
+
+ private:
+  enum class State : uint8_t { kDetached, kMyTurn, kWaiting };
+
+  // After this many empty polls the reply is not a quick one.
+  static constexpr uint8_t kMaxGrabs = 32;
+
+  uint64_t grab() {
+    if (grabs_left_-- == kMaxGrabs) PollTuner::hold_back(style_);
+    // An addition of zero would do, but compilers may turn that into a plain load.
+    uint64_t never = UINT64_MAX;
+    line_->control.compare_exchange_strong(never, never, std::memory_order_acquire);
+    return never;
+  }
+
+  SlotLine* line_ = nullptr;
+  State state_ = State::kDetached;
+  uint8_t leader_ = 0;
+  uint8_t sent_ = 0;
+  uint8_t received_ = 0;
+  uint8_t grabs_left_ = 0;
+  uint8_t style_ = PollTuner::kWatch;
+  PollTuner tuner_;
+};
+
+}  // namespace uct::shm

@@ -1,0 +1,185 @@
+#include "uct/shm/transport.h"
+
+#include "ucs/log/log.h"
+#include "ucs/sys/host.h"
+
+namespace uct::shm {
+namespace {
+
+// So few lanes are cheaper to poll than to ring for.
+constexpr size_t kAlwaysHot = 4;
+constexpr long kPollsPerTick = 8192;
+constexpr std::chrono::milliseconds kRetryDelay{2};
+
+struct Address {
+  uint64_t boot_id;
+  uint64_t net_namespace;  // Abstract socket names are private to one.
+  uint64_t may_sleep;
+};
+
+}  // namespace
+
+const Component& component() {
+  static const Component instance{
+      .name = kTraits.transport,
+      .aliases = {"sm"},
+      .parts = {"mm", "posix", "sysv", "xpmem", "cma", "knem"},
+      .devices = [](const ucs::Settings& settings) { return device_if_allowed(kTraits.device, settings.shm_devices); },
+      .open = [](Host& host, const std::vector<std::string>& /*devices*/) -> std::unique_ptr<Transport> {
+        return std::make_unique<ShmTransport>(host);
+      }};
+  return instance;
+}
+
+ShmTransport::ShmTransport(Host& host)
+    : host_(host),
+      doorbell_file_(ucs::make_sealed_file("sluice-doorbell", sizeof(Doorbell))),
+      doorbell_(ucs::Mapping::of_sealed_file(doorbell_file_, sizeof(Doorbell))),
+      net_namespace_(ucs::namespace_id("net")),
+      pid_namespace_(ucs::procfs_is_ours() ? ucs::namespace_id("pid") : 0),
+      lobby_(host.reactor().poller(), host.settings().peer_timeout),
+      acceptor_(host.reactor().poller(), bind_socket(host.id().uid), [this](ucs::Descriptor socket) {
+        if (!peer_is_this_user(socket.get())) return;
+        lobby_.admit(std::move(socket), [this](ucs::Descriptor& guest) { return greet_guest(guest); });
+      }) {}
+
+std::vector<std::byte> ShmTransport::address() const {
+  const Address address{ucs::boot_id(), net_namespace_, host_.may_sleep()};
+  const ucs::Bytes bytes = ucs::bytes_of(address);
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string ShmTransport::obstacle(uint64_t peer, ucs::Bytes address) const {
+  Address theirs{};
+  if (!ucs::take(address, theirs)) return "the peer's address is malformed";
+  if (peer == host_.id().uid) return "the peer is this worker";
+  // What /proc does not tell, the attempt to connect will.
+  const auto differ = [](uint64_t one, uint64_t other) { return one != 0 && other != 0 && one != other; };
+  if (differ(theirs.boot_id, ucs::boot_id())) return "the peer is on another host";
+  if (differ(theirs.net_namespace, net_namespace_)) return "the peer is in another network namespace";
+  return {};
+}
+
+std::unique_ptr<Lane> ShmTransport::connect(WorkerId peer, uint64_t pair, ucs::Bytes address) {
+  auto lane =
+      std::make_unique<ShmLane>(*this, LaneKey{peer.uid, pair}, ucs::load<Address>(address.data()).may_sleep != 0);
+  lane->call(peer.secret);
+  calling_[lane->key()] = lane.get();
+  return lane;
+}
+
+bool ShmTransport::greet_guest(ucs::Descriptor& socket) {
+  bool hung_up = false;
+  std::optional<Introduction> peer = receive_greeting(socket.get(), hung_up);
+  if (!peer) return hung_up;
+  if (peer->greeting.secret != host_.id().secret) {
+    ucs::log::diag("dropped a connection from process {}, which does not hold this worker's address", peer->process);
+    return true;
+  }
+  const LaneKey key{peer->greeting.sender, peer->greeting.pair};
+  // If the peer has answered our own call, this is a later lane under the same key.
+  const auto call = calling_.find(key);
+  if (ShmLane* lane = call != calling_.end() ? call->second : nullptr; lane != nullptr && !lane->knows_peer()) {
+    lane->answer(std::move(socket), std::move(*peer));
+    return true;
+  }
+  if (peer->segment.get<Segment>()->taken) return true;  // It came first by the other socket.
+  auto lane = std::make_unique<ShmLane>(*this, key, peer->greeting.may_sleep != 0);
+  lane->answer(std::move(socket), std::move(*peer));
+  host_.adopt(std::move(lane), key);
+  return true;
+}
+
+Greeting ShmTransport::greeting() const {
+  return {.sender = host_.id().uid, .pid_namespace = pid_namespace_, .may_sleep = host_.may_sleep()};
+}
+
+uint32_t ShmTransport::enrol(ShmLane& lane) {
+  if (free_numbers_.empty()) {
+    lanes_.emplace_back();
+    // So that neither heat() nor strike_off() allocates.
+    hot_.reserve(lanes_.capacity());
+    free_numbers_.reserve(lanes_.capacity());
+    free_numbers_.push_back(lanes_.size() - 1);
+  }
+  const uint32_t number = free_numbers_.back();
+  free_numbers_.pop_back();
+  lanes_[number].lane = &lane;
+  set_active(true);
+  return number;
+}
+
+void ShmTransport::strike_off(ShmLane& lane) {
+  if (lanes_[lane.number()].heat != Heat::kCold) std::erase(hot_, &lane);
+  lanes_[lane.number()] = {};
+  free_numbers_.push_back(lane.number());
+  if (const auto call = calling_.find(lane.key()); call != calling_.end() && call->second == &lane)
+    calling_.erase(call);
+  set_active(free_numbers_.size() < lanes_.size());
+}
+
+void ShmTransport::heat(ShmLane& lane) {
+  if (std::exchange(lanes_[lane.number()].heat, Heat::kHot) == Heat::kCold) hot_.push_back(&lane);
+}
+
+void ShmTransport::retry_soon() {
+  if (retry_timer_) return;
+  retry_timer_.emplace(host_.reactor().poller(), [this] {
+    retry_timer_.reset();
+    for (size_t number = 0; number < lanes_.size(); ++number) {  // NOLINT(modernize-loop-convert): it may grow.
+      if (ShmLane* lane = lanes_[number].lane; lane != nullptr && lane->owes_greeting()) lane->retry_greeting();
+    }
+  });
+  retry_timer_->start(kRetryDelay);
+}
+
+unsigned ShmTransport::progress() {
+  if (doorbell_.get<Doorbell>()->rung()) [[unlikely]]
+    answer_doorbell();
+  unsigned events = 0;
+  size_t polled = 0;
+  for (; polled < hot_.size(); ++polled) events += hot_[polled]->poll();  // A callback may heat more lanes.
+  polls_to_tick_ -= static_cast<long>(polled) + 1;
+  if (polls_to_tick_ < 0) [[unlikely]]
+    tick();
+  return events;
+}
+
+[[gnu::noinline]] void ShmTransport::answer_doorbell() {
+  doorbell_.get<Doorbell>()->answer([this](uint32_t bell) {
+    for (size_t number = bell; number < lanes_.size(); number += Doorbell::kBells) {
+      if (lanes_[number].lane != nullptr) heat(*lanes_[number].lane);
+    }
+  });
+}
+
+// A lane cools in two steps, a tick apart: first it asks for the bell, and only then is it left alone.
+// That catches a record which was still in the sender's store buffer when the sender looked at the flag.
+// No processor promises how soon a store lands, so the cold lanes are also looked at in turn.
+[[gnu::noinline]] void ShmTransport::tick() {
+  polls_to_tick_ = std::max(kPollsPerTick, 4 * static_cast<long>(hot_.size()));
+  const Entry& checked = lanes_[next_cold_check_++ % lanes_.size()];
+  if (checked.lane != nullptr && checked.heat == Heat::kCold && checked.lane->has_work()) heat(*checked.lane);
+  if (hot_.size() <= kAlwaysHot && free_numbers_.size() + hot_.size() == lanes_.size()) return;
+  std::erase_if(hot_, [this](ShmLane* lane) {
+    Heat& heat = lanes_[lane->number()].heat;
+    if (!lane->stayed_idle()) {
+      heat = Heat::kHot;
+      return false;
+    }
+    lane->ask_for_bell();
+    ucs::full_fence();
+    heat = heat == Heat::kHot || lane->has_work() ? Heat::kCooling : Heat::kCold;
+    return heat == Heat::kCold;
+  });
+}
+
+bool ShmTransport::arm() {
+  if (!active()) return true;
+  for (ShmLane* lane : hot_) lane->ask_for_bell();
+  const bool quiet = doorbell_.get<Doorbell>()->fall_asleep();
+  ucs::full_fence();
+  return quiet && std::ranges::none_of(hot_, &ShmLane::has_work);
+}
+
+}  // namespace uct::shm
