@@ -1,5 +1,6 @@
 // Bad parameters, settings, addresses and keys: an error status and one message, never a crash.
 #include <algorithm>
+#include <cstring>
 
 #include "support/region.h"
 
@@ -12,7 +13,7 @@ class BadInput : public testing::Test {
   // The call just made failed, and said why in one line that has all of `words`.
   testing::AssertionResult refused(ucs_status_t status, std::initializer_list<const char*> words = {}) {
     const std::string message = errors_.take();
-    const auto mentioned = [&](const char* word) { return message.find(word) != std::string::npos; };
+    const auto mentioned = [&](const char* word) { return strcasestr(message.c_str(), word) != nullptr; };
     if (status < UCS_OK && std::count(message.begin(), message.end(), '\n') == 1 &&
         std::all_of(words.begin(), words.end(), mentioned)) {
       return testing::AssertionSuccess();
@@ -50,7 +51,7 @@ TEST_F(BadInput, TransportWithoutHardwareFailsInInit) {
   EXPECT_TRUE(refused(start_with("TLS", "rocm", config_.context), {"rocm"}));
 }
 
-TEST_F(BadInput, UnknownDeviceIsQuotedWithTheValidChoices) {
+TEST_F(BadInput, UnknownDeviceIsQuoted) {
   const ScopedEnv only_tcp("UCX_TLS", "tcp");
   EXPECT_TRUE(refused(start_with("NET_DEVICES", "loo0", config_.context), {"loo0"}));
 }

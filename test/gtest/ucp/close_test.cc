@@ -158,7 +158,8 @@ TEST_P(Close, OlderCallsCloseInTheModeTheyName) {
 // Leaks and stray accesses are for Valgrind and the sanitizers to find.
 TEST_P(Close, WorkersCanBeDestroyedWithWorkOutstanding) {
   const StderrCapture quiet;
-  const size_t descriptors = (Worker(config_), open_descriptors());
+  { const Worker first_use(config_); }
+  const size_t descriptors = open_descriptors();
   const ucp_request_param_t plain{};
   const auto abandon = [](ucs_status_ptr_t request) {
     ASSERT_FALSE(UCS_PTR_IS_ERR(request));

@@ -86,17 +86,24 @@ TEST_P(Memory, OverlappingMappingsAreIndependent) {
 
 TEST_P(Memory, PackedKeyIsShortAndMayBeUnaligned) {
   const Region region(pair_.receiver, allocation(4096));
-  void* packed = nullptr;
-  size_t size = 0;
-  ASSERT_EQ(ucp_rkey_pack(pair_.receiver.context(), region, &packed, &size), UCS_OK);
-  EXPECT_GT(size, 0U);
-  EXPECT_LE(size, 1024U);
-  Bytes shifted = copy_of(view(packed, size));
+  Bytes shifted = region.packed_key();
+  EXPECT_LE(shifted.size(), 1024U);
   shifted.insert(shifted.begin(), 0);
-  ucp_rkey_buffer_release(packed);
 
   const RemoteKey key(pair_.ep, View(shifted).subspan(1));
   fill_pattern(shifted, 0);
+  expect_usable(region, key);
+}
+
+TEST_P(Memory, NewerPackingCallGivesAKeyToo) {
+  const Region region(pair_.receiver, allocation(4096));
+  const ucp_memh_pack_params_t pack{};
+  const ucp_memh_buffer_release_params_t release{};
+  void* packed = nullptr;
+  size_t size = 0;
+  ASSERT_EQ(ucp_memh_pack(region, &pack, &packed, &size), UCS_OK);
+  const RemoteKey key(pair_.ep, copy_of(view(packed, size)));
+  ucp_memh_buffer_release(packed, &release);
   expect_usable(region, key);
 }
 

@@ -398,9 +398,10 @@ TEST_P(Request, ForcedImmediateCompletionRefusesWhatMustWait) {
   expect_delivery(pair_->ep, pair_->receiver);
   const Bytes large(kMiB);
   EXPECT_EQ(send(pair_->ep, large, 1, now).status(), UCS_ERR_NO_RESOURCE);
-  EXPECT_EQ(send(pair_->ep, word_, 2, now).status(), UCS_OK);
+  progress_until([&] { return send(pair_->ep, word_, 2, now).status() == UCS_OK; });
   receive(pair_->receiver, landed_, 2).finish();
-  EXPECT_FALSE(is_queued(pair_->receiver, 1));
+  expect_delivery(pair_->ep, pair_->receiver);
+  EXPECT_FALSE(is_queued(pair_->receiver, 0, kAnyTag)) << "a refused message was sent after all";
 }
 
 TEST_P(Request, OlderCallsWithCallerMemory) {

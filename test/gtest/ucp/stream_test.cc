@@ -17,7 +17,7 @@ class Stream : public TransportTest {
   }
 
   // With `self`, an endpoint receives what it sends.
-  Pair pair_{Config(GetParam()).with("RNDV_THRESH", "128k").with_errors()};
+  Pair pair_{Config(GetParam()).with("RNDV_THRESH", "128k")};
   const Bytes address_ = pair_.sender.address();
   std::optional<Endpoint> other_;
   Endpoint& back_ = GetParam() == Transport::kSelf ? pair_.ep : other_.emplace(pair_.receiver, back_params());
@@ -134,7 +134,7 @@ TEST_P(Stream, PollNamesTheEndpointThatHasData) {
 TEST_P(Stream, ClosingEndsAWaitingReceive) {
   uint64_t word = 0;
   const Op waiting = stream_receive(back_, word);
-  close(back_, UCP_EP_CLOSE_FLAG_FORCE).finish();
+  close(back_).finish();
   EXPECT_EQ(waiting.wait(), UCS_ERR_CANCELED);
 }
 

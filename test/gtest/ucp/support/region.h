@@ -32,13 +32,11 @@ class Region : Pinned {
   }
 
   Bytes packed_key() const {
-    const ucp_memh_pack_params_t pack{};
-    const ucp_memh_buffer_release_params_t release{};
     void* buffer = nullptr;
     size_t size = 0;
-    require(ucp_memh_pack(handle_, &pack, &buffer, &size), "ucp_memh_pack");
+    require(ucp_rkey_pack(context_, handle_, &buffer, &size), "ucp_rkey_pack");
     Bytes copy = copy_of(view(buffer, size));
-    ucp_memh_buffer_release(buffer, &release);
+    ucp_rkey_buffer_release(buffer);
     return copy;
   }
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <iostream>
 #include <memory>
 #include <system_error>
 #include <thread>
@@ -17,7 +18,17 @@
 #include <valgrind/valgrind.h>
 #endif
 
+[[gnu::weak]] void set_sanitizer_report_fd(void* fd) asm("__sanitizer_set_report_fd");
+
 namespace api_test {
+namespace {
+
+// A sanitizer's report must not vanish into a capture when it ends the process.
+void report_sanitizer_findings_to(intptr_t fd) {
+  if (set_sanitizer_report_fd != nullptr) set_sanitizer_report_fd(reinterpret_cast<void*>(fd));
+}
+
+}  // namespace
 
 bool on_valgrind() {
 #ifdef RUNNING_ON_VALGRIND
@@ -97,9 +108,14 @@ ScopedEnv::~ScopedEnv() { previous_ ? setenv(name_, previous_->c_str(), 1) : uns
 
 StderrCapture::StderrCapture() : original_(dup(STDERR_FILENO)), file_(memfd_create("stderr", MFD_CLOEXEC)) {
   checked(dup2(file_, STDERR_FILENO), "dup2");
+  report_sanitizer_findings_to(original_);
 }
 
-StderrCapture::~StderrCapture() { dup2(original_, STDERR_FILENO); }
+StderrCapture::~StderrCapture() {
+  dup2(original_, STDERR_FILENO);
+  report_sanitizer_findings_to(STDERR_FILENO);
+  if (testing::Test::HasFailure() || std::uncaught_exceptions() > 0) std::cerr << take();
+}
 
 std::string StderrCapture::take() {
   std::string text(64 * kKiB, '\0');

@@ -72,6 +72,7 @@ class ScopedEnv : Pinned {
   std::optional<std::string> previous_;
 };
 
+// What is not taken is shown only if the test fails.
 class StderrCapture : Pinned {
  public:
   StderrCapture();
