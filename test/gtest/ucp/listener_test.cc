@@ -1,6 +1,4 @@
 // Client and server on loopback. With every transport enabled, the connection moves on to shared memory.
-#include <sys/socket.h>
-
 #include <optional>
 
 #include "support/am_inbox.h"
@@ -95,11 +93,8 @@ TEST_P(ClientServer, RejectionFailsTheClientAndItsSends) {
 
 TEST_P(ClientServer, PortWithoutAListenerFailsTheClient) {
   // Bound but not listening, so that nobody else can have the port.
-  const Fd holder(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address = loopback();
-  socklen_t size = sizeof(address);
-  checked(bind(holder, sock_addr(address).addr, size), "bind");
-  checked(getsockname(holder, reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
+  const PlainSocket holder;
+  const sockaddr_in address = holder.bind_to_free_port();
   const StderrCapture quiet;
   const Worker worker(Config(GetParam()).with_errors());
   const Endpoint ep(worker, to_server(address));
@@ -114,13 +109,8 @@ TEST_P(ClientServer, ClientMayLeaveBeforeItIsAccepted) {
   const ucp_ep_params_t params = accepting(service.listener.next());
   close(impatient, UCP_EP_CLOSE_FLAG_FORCE).finish();
   settle();
-  std::optional<Endpoint> to_client;
-  try {
-    to_client.emplace(service.server, params);
-  } catch (const std::runtime_error&) {
-    to_client.reset();  // Refusing at once is as good as failing later.
-  }
-  if (to_client) to_client->wait_for_failure();
+  // At the call or in the request.
+  EXPECT_THROW(send_sync(Endpoint(service.server, params), {}, 1).finish(), ErrorStatus);
   const Connection next_client(service);
 }
 
@@ -196,7 +186,7 @@ TEST_P(ClientServer, PortIsBusyWhileInUseAndFreeRightAfter) {
   {
     Service service(GetParam());
     address = service.listener.address;
-    EXPECT_THROW(Listener(service.client, address), std::runtime_error);
+    EXPECT_THROW(Listener(service.client, address), ErrorStatus);
     // The server closes first, which leaves its end of the socket waiting in the kernel.
     Connection connection(service);
     close(connection.to_client).finish();

@@ -10,28 +10,11 @@
 namespace api_test {
 namespace {
 
-class PlainSocket : public Fd {
- public:
-  PlainSocket() : Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
-  PlainSocket(const sockaddr_in& server, View bytes) : PlainSocket() {
-    checked(connect(*this, sock_addr(server).addr, sizeof(server)), "connect");
-    checked(::send(*this, bytes.data(), bytes.size(), MSG_NOSIGNAL), "send");
-  }
-
-  bool dropped() const {
-    uint8_t ignored[256];
-    return readable(*this) && recv(*this, ignored, sizeof(ignored), 0) <= 0;
-  }
-};
-
 // The first bytes that a real client sends, caught on a plain socket.
 Bytes real_greeting(const Worker& client) {
   const PlainSocket trap;
-  sockaddr_in address = loopback();
-  socklen_t size = sizeof(address);
-  checked(bind(trap, sock_addr(address).addr, size), "bind");
+  const sockaddr_in address = trap.bind_to_free_port();
   checked(listen(trap, 1), "listen");
-  checked(getsockname(trap, reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
   const Endpoint ep(client, to_server(address));
   progress_until([&] { return readable(trap); });
   const Fd caught(accept4(trap, nullptr, nullptr, SOCK_CLOEXEC));
@@ -55,7 +38,8 @@ class Stranger : public testing::Test {
 
 TEST_F(Stranger, NoiseIsDropped) {
   for (const Bytes& noise : {pattern(4096), Bytes(4096), Bytes(4096, 0xff)}) {
-    const PlainSocket stranger(address_, noise);
+    const PlainSocket stranger;
+    stranger.call(address_, noise);
     expect_real_client_is_served();
     progress_until([&] { return stranger.dropped(); });
   }
@@ -67,7 +51,7 @@ TEST_F(Stranger, HangingUpAtAnyPointOfAGreetingLeavesNothingBehind) {
   settle();
   const size_t descriptors = open_descriptors();
   for (size_t length = 0; length < greeting.size(); length += 1 + length / 16) {
-    const PlainSocket stranger(address_, View(greeting).first(length));
+    PlainSocket().call(address_, View(greeting).first(length));
     progress();
   }
   expect_real_client_is_served();
@@ -78,7 +62,8 @@ TEST_F(Stranger, HangingUpAtAnyPointOfAGreetingLeavesNothingBehind) {
 TEST_F(Stranger, SilenceAndHalfAGreetingAreDroppedWhileClientsAreServed) {
   const Bytes greeting = real_greeting(service_.client);
   std::deque<PlainSocket> strangers;
-  for (size_t i = 0; i < 40; ++i) strangers.emplace_back(address_, View(greeting).first(i % 2 * greeting.size() / 2));
+  for (size_t i = 0; i < 40; ++i)
+    strangers.emplace_back().call(address_, View(greeting).first(i % 2 * greeting.size() / 2));
   expect_real_client_is_served();
   for (const PlainSocket& stranger : strangers) progress_until([&] { return stranger.dropped(); });
   expect_real_client_is_served();
@@ -122,7 +107,7 @@ TEST_P(DescriptorLimit, FailsOnlyTheConnectionBeingMade) {
   {
     const NoDescriptorsLeft exhausted;
     // At the call or in the request.
-    EXPECT_THROW(send_sync(Endpoint(pair.sender, address), {}, 1).finish(), std::runtime_error);
+    EXPECT_THROW(send_sync(Endpoint(pair.sender, address), {}, 1).finish(), ErrorStatus);
     expect_delivery(pair.ep, pair.receiver);
   }
   EXPECT_PRED1(names_the_limit, errors.take());
@@ -141,7 +126,7 @@ TEST_P(ListenerDescriptorLimit, ListenerDoesNotSpinAndRecovers) {
   StderrCapture errors;
   {
     const NoDescriptorsLeft exhausted;
-    checked(connect(caller, sock_addr(service.listener.address).addr, sizeof(sockaddr_in)), "connect");
+    caller.call(service.listener.address);
     std::string text;
     progress_until([&] { return !(text += errors.take()).empty(); });
     EXPECT_PRED1(names_the_limit, text);

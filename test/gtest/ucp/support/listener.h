@@ -2,7 +2,9 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <sys/socket.h>
 
+#include <cstring>
 #include <deque>
 
 #include "op.h"
@@ -26,6 +28,30 @@ inline sockaddr_in as_ipv4(const sockaddr_storage& storage) {
   memcpy(&address, &storage, sizeof(address));
   return address;
 }
+
+// A plain TCP socket, which the library knows nothing about.
+class PlainSocket : public Fd {
+ public:
+  PlainSocket() : Fd(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
+
+  sockaddr_in bind_to_free_port() const {
+    sockaddr_in address = loopback();
+    socklen_t size = sizeof(address);
+    checked(bind(*this, sock_addr(address).addr, size), "bind");
+    checked(getsockname(*this, reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
+    return address;
+  }
+
+  void call(const sockaddr_in& server, View bytes = {}) const {
+    checked(connect(*this, sock_addr(server).addr, sizeof(server)), "connect");
+    checked(::send(*this, bytes.data(), bytes.size(), MSG_NOSIGNAL), "send");
+  }
+
+  bool dropped() const {
+    uint8_t ignored[256];
+    return readable(*this) && recv(*this, ignored, sizeof(ignored), 0) <= 0;
+  }
+};
 
 // The result points at `server`.
 inline ucp_ep_params_t to_server(const sockaddr_in& server, unsigned flags = 0) {

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <stdexcept>
 
 void PrintTo(ucs_status_t status, std::ostream* out) { *out << "status " << static_cast<int>(status); }
 
@@ -18,7 +17,7 @@ thread_local std::vector<ucp_worker_h> driven;
 }  // namespace
 
 void require(ucs_status_t status, const char* call) {
-  if (status != UCS_OK) throw std::runtime_error(std::string(call) + " gave " + testing::PrintToString(status));
+  if (status != UCS_OK) throw ErrorStatus(std::string(call) + " gave " + testing::PrintToString(status));
 }
 
 const char* name_of(Transport transport) {

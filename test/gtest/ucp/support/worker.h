@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,10 @@ void PrintTo(ucs_status_t status, std::ostream* out);
 
 namespace api_test {
 
+struct ErrorStatus : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+// Throws ErrorStatus unless `status` is UCS_OK.
 void require(ucs_status_t status, const char* call);
 
 enum class Transport : uint8_t { kSelf, kShm, kTcp, kAll };
