@@ -49,3 +49,5 @@ libcore_la_SOURCES += \
 	src/uct/shm/transport.cc \
 	src/uct/shm/transport.h \
 	src/uct/transport.h
+
+include src/uct/tcp/Makefile.mk

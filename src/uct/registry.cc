@@ -4,6 +4,7 @@
 
 #include "uct/self/self.h"
 #include "uct/shm/transport.h"
+#include "uct/tcp/transport.h"
 
 namespace uct {
 namespace {
@@ -22,7 +23,7 @@ bool allowed(const Component& component, const ucs::NameList& list) {
 
 std::vector<Selected> select_components(const ucs::Settings& settings) {
   std::vector<Selected> selected;
-  for (const Component* component : {&self::component(), &shm::component()}) {
+  for (const Component* component : {&self::component(), &shm::component(), &tcp::component()}) {
     if (!allowed(*component, settings.transports)) continue;
     std::vector<std::string> devices = component->devices(settings);
     if (!devices.empty()) selected.push_back({component, std::move(devices)});

@@ -1,0 +1,70 @@
+#include "ucs/net/interfaces.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <memory>
+
+#include "ucs/log/log.h"
+#include "ucs/util/bytes.h"
+#include "ucs/util/error.h"
+
+namespace ucs {
+namespace {
+
+// No lock, which a fork could leave taken. Threads that race only store a name twice.
+const char* intern(std::string_view name) {
+  struct Name {
+    std::string text;
+    const Name* next;
+  };
+  static std::atomic<const Name*> names = nullptr;
+  for (const Name* known = names; known != nullptr; known = known->next) {
+    if (known->text == name) return known->text.c_str();
+  }
+  auto* added = new Name{std::string(name), names};
+  while (!names.compare_exchange_weak(added->next, added)) {
+  }
+  return added->text.c_str();
+}
+
+IpAddress ip_of(const sockaddr* address) {
+  return SocketAddress(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6)).ip();
+}
+
+unsigned prefix_of(const sockaddr* netmask) {
+  if (netmask == nullptr) return 128;
+  const IpAddress mask = ip_of(netmask);
+  unsigned bits = netmask->sa_family == AF_INET ? 80 : 0;  // The zeros of the mapped form.
+  for (const uint8_t byte : mask.bytes) bits += std::popcount(byte);
+  return bits;
+}
+
+bool is_usable(const ifaddrs& entry) {
+  if (entry.ifa_addr == nullptr || (entry.ifa_flags & IFF_UP) == 0) return false;
+  if (entry.ifa_addr->sa_family != AF_INET6) return entry.ifa_addr->sa_family == AF_INET;
+  return !ip_of(entry.ifa_addr).shares_prefix({{0xfe, 0x80}}, 10);
+}
+
+}  // namespace
+
+std::vector<InterfaceAddress> interface_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) {
+    log::warn("cannot list the network interfaces: {}", errno_text(errno));
+    return {};
+  }
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  std::vector<InterfaceAddress> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (!is_usable(*entry)) continue;
+    addresses.push_back({intern(entry->ifa_name), ip_of(entry->ifa_addr), prefix_of(entry->ifa_netmask)});
+  }
+  std::ranges::stable_partition(addresses, [](const InterfaceAddress& address) { return address.ip.is_v4(); });
+  return addresses;
+}
+
+}  // namespace ucs

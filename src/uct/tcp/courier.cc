@@ -1,0 +1,178 @@
+#include "uct/tcp/courier.h"
+
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <pthread.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <thread>
+
+#include "ucs/net/socket.h"
+
+namespace uct::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kSpareBuffers = 4;
+constexpr unsigned kSuspicions = 3;
+
+// The end of a worker or process waits for its last bytes only while they keep moving. This allows for a
+// retransmission or two.
+constexpr auto kLastWait = 1s;
+
+struct Everyone {
+  std::mutex mutex;
+  ucs::List<Courier, Courier> couriers;
+};
+
+// Never destroyed, since a worker may outlive static destructors. A forked child starts with none.
+Everyone& everyone(void (*at_exit)()) {
+  static Everyone* all = [&] {
+    pthread_atfork(nullptr, nullptr, [] { new (all) Everyone; });
+    std::atexit(at_exit);
+    return new Everyone;
+  }();
+  return *all;
+}
+
+// exit() may come from a signal handler that interrupted the lock's holder.
+std::unique_lock<std::mutex> lock_if_possible(std::mutex& mutex) {
+  std::unique_lock held(mutex, std::defer_lock);
+  for (int tries = 0; tries < 100 && !held.try_lock(); ++tries) std::this_thread::sleep_for(1ms);
+  return held;
+}
+
+// False once the peer has closed its end too, and so wants nothing more.
+bool discard_input(int socket) {
+  std::array<std::byte, 16384> ignored;
+  const ssize_t size = recv(socket, ignored.data(), ignored.size(), 0);
+  return size > 0 || (size < 0 && errno == EAGAIN);
+}
+
+bool is_reset(int socket) {
+  pollfd state{socket, 0, 0};
+  return poll(&state, 1, 0) > 0;
+}
+
+}  // namespace
+
+Courier::Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout)
+    : service_(service),
+      timeout_(timeout),
+      patrol_period_(std::clamp<std::chrono::nanoseconds>(timeout / 10, 1ms, 1s)) {
+  spares_.reserve(kSpareBuffers);
+  Everyone& all = everyone(at_exit);
+  const std::lock_guard held(all.mutex);
+  all.couriers.push_back(*this);
+}
+
+Courier::~Courier() {
+  {
+    const std::lock_guard held(everyone(at_exit).mutex);
+    unlink();
+  }
+  finish_deliveries();
+  const auto held = service_.lock();
+  orphans_.clear();
+  round_timer_.reset();
+  patrol_timer_.reset();
+}
+
+void Courier::at_exit() {
+  Everyone& all = everyone(at_exit);
+  if (const auto held = lock_if_possible(all.mutex)) {
+    for (Courier& courier : all.couriers) courier.finish_deliveries();
+  }
+}
+
+void Courier::finish_deliveries() {
+  size_t least = SIZE_MAX;
+  for (auto deadline = ucs::Clock::time_point::max(); ucs::Clock::now() < deadline; std::this_thread::sleep_for(1ms)) {
+    const auto held = lock_if_possible(mutex_);
+    if (!held) return;
+    size_t at_risk = 0;
+    for (std::list<Outlet>* list : {&outlets_, &orphans_}) {
+      for (Outlet& outlet : *list) {
+        outlet.drain();
+        if (const size_t bytes = outlet.at_risk(); bytes != 0 && !is_reset(outlet.fd())) at_risk += bytes;
+      }
+    }
+    if (at_risk == 0) return;
+    if (at_risk < least) deadline = ucs::Clock::now() + kLastWait;
+    least = std::min(least, at_risk);
+  }
+}
+
+Courier::Handle Courier::open(ucs::Descriptor socket, bool same_host) {
+  ucs::probe_only(socket.get(), timeout_);
+  const auto service_held = service_.lock();
+  const auto held = lock();
+  if (!round_timer_) round_timer_.emplace(service_.poller(), [this] { make_round(); });
+  if (!patrol_timer_) patrol_timer_.emplace(service_.poller(), [this] { patrol(); });
+  if (!std::exchange(patrol_due_, true)) patrol_timer_->start(patrol_period_);
+  return outlets_.emplace(outlets_.end(), std::move(socket), same_host, spares_);
+}
+
+void Courier::close(Handle outlet, bool deliver) {
+  const auto service_held = service_.lock();
+  const auto held = lock();
+  outlet->drain();
+  if (!deliver || outlet->at_risk() == 0) {
+    outlets_.erase(outlet);
+    return;
+  }
+  // The peer is to learn of the end at once, if it can. Its own close then tells that all has arrived.
+  if (outlet->held() == 0) shutdown(outlet->fd(), SHUT_WR);
+  outlet->orphaned_ = true;
+  orphans_.splice(orphans_.end(), outlets_, outlet);
+  guarantee(*outlet);
+}
+
+void Courier::make_round() {
+  std::unique_lock held = lock();
+  round_due_ = false;
+  ucs::drain(holding_, [this](Outlet& outlet) { attend(outlet); });
+}
+
+void Courier::attend(Outlet& outlet) {
+  const bool drained = outlet.drain();
+  if (!outlet.orphaned_) return watch(outlet, drained ? 0U : uint32_t{EPOLLOUT});
+  if (!discard_input(outlet.fd()) || outlet.at_risk() == 0) return drop(outlet);
+  if (drained) shutdown(outlet.fd(), SHUT_WR);
+  watch(outlet, drained ? EPOLLIN : EPOLLIN | EPOLLOUT);
+}
+
+void Courier::watch(Outlet& outlet, uint32_t events) {
+  if (events == 0) return outlet.watch_.reset();
+  if (outlet.watch_) return outlet.watch_->modify(events);
+  outlet.watch_.emplace(service_.poller(), outlet.fd(), events, [this, &outlet] {
+    const auto held = lock();
+    attend(outlet);
+  });
+}
+
+void Courier::drop(const Outlet& orphan) {
+  std::erase_if(orphans_, [&](const Outlet& outlet) { return &outlet == &orphan; });
+}
+
+// The peer's kernel answers data and probes whatever its process is doing, so only a dead host or a dead
+// path is silent. Several patrols must agree, or what has only just left would count as unanswered.
+void Courier::patrol() {
+  for (std::list<Outlet>* list : {&outlets_, &orphans_}) {
+    for (Outlet& outlet : *list) {
+      const auto silence = ucs::unanswered_silence(outlet.fd());
+      outlet.suspicions_ = silence >= patrol_period_ ? outlet.suspicions_ + 1 : 0;
+      if (outlet.suspicions_ < kSuspicions || silence < timeout_ - patrol_period_) continue;
+      outlet.timed_out_ = true;
+      shutdown(outlet.fd(), SHUT_RDWR);  // Its lane reads what did arrive, and then the end.
+    }
+  }
+  const auto held = lock();
+  std::erase_if(orphans_, [](const Outlet& orphan) { return orphan.at_risk() == 0; });
+  patrol_due_ = !outlets_.empty() || !orphans_.empty();
+  if (patrol_due_) patrol_timer_->start(patrol_period_);
+}
+
+}  // namespace uct::tcp

@@ -1,0 +1,62 @@
+// Looks after a transport's sockets while the application is away. On the service thread it writes what
+// they hold, keeps them open past their lanes until that has arrived, and shuts those whose peers have
+// gone silent. When the process exits, it does the first two on the spot.
+//
+// The service lock comes before the Courier's own.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "ucs/async/service_thread.h"
+#include "ucs/async/timer.h"
+#include "uct/tcp/outlet.h"
+
+namespace uct::tcp {
+
+class Courier : public ucs::Link<Courier>, ucs::Pinned {
+ public:
+  using Handle = std::list<Outlet>::iterator;
+
+  Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout);
+  ~Courier();
+
+  // These two take both locks.
+  Handle open(ucs::Descriptor socket, bool same_host);
+  void close(Handle outlet, bool deliver);
+
+  // Held for any use of an Outlet but fd().
+  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+
+  // Under lock(): what the outlet holds is to be written within a millisecond or so, whatever happens.
+  void guarantee(Outlet& outlet) {
+    if (!outlet.is_linked()) holding_.push_back(outlet);
+    if (!std::exchange(round_due_, true)) round_timer_->start(kDelay);
+  }
+
+  // Whether it was this that shut the socket.
+  static bool timed_out(const Outlet& outlet) { return outlet.timed_out_; }
+
+ private:
+  static constexpr std::chrono::milliseconds kDelay{1};
+
+  static void at_exit();
+  void make_round();
+  void attend(Outlet& outlet);
+  void watch(Outlet& outlet, uint32_t events);
+  void patrol();
+  void drop(const Outlet& orphan);
+  void finish_deliveries();
+
+  ucs::ServiceThread& service_;
+  std::chrono::nanoseconds timeout_, patrol_period_;
+  std::mutex mutex_;
+  SpareBuffers spares_;
+  std::list<Outlet> outlets_, orphans_;  // Changed under both locks.
+  ucs::List<Outlet> holding_;
+  bool round_due_ = false;
+  bool patrol_due_ = false;
+  std::optional<ucs::Timer> round_timer_, patrol_timer_;  // From the first outlet on.
+};
+
+}  // namespace uct::tcp
