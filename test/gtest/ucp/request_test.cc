@@ -36,6 +36,7 @@ void count_receive(void* request, ucs_status_t status, ucp_tag_recv_info_t* info
 }
 
 Config with_user_area(Config config) {
+  live_slots.clear();  // An earlier test may have failed and left some.
   config.context.field_mask |=
       UCP_PARAM_FIELD_REQUEST_SIZE | UCP_PARAM_FIELD_REQUEST_INIT | UCP_PARAM_FIELD_REQUEST_CLEANUP;
   config.context.request_size = sizeof(UserArea);
