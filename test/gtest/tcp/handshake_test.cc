@@ -1,0 +1,196 @@
+// Who gets a lane, and what the others learn. Every socket here leads to a port that the test itself opened.
+#include <gmock/gmock.h>
+
+#include "station.h"
+
+namespace uct::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+using State = ucs::MessageReader::State;
+using testing::HasSubstr;
+
+ucs::SocketAddress port_of(Station& station) {
+  return station.transport.paths().candidates(station.transport.address()).addresses.at(0);
+}
+
+// A socket that the test speaks on by hand.
+class Wire {
+ public:
+  explicit Wire(ucs::Descriptor socket) : socket_(std::move(socket)) {}
+  explicit Wire(Station& callee) : socket_(ucs::start_connecting(port_of(callee), {}, 60s)) {}
+
+  template <typename Message>
+  Message read() {
+    ucs::MessageReader reader;
+    drive({}, [&] { return reader.read(socket_.get(), sizeof(Message)) == State::kWhole; });
+    return ucs::load<Message>(reader.bytes().data());
+  }
+  void write(ucs::Bytes bytes) const { ASSERT_TRUE(ucs::send_whole(socket_.get(), bytes)); }
+
+  // Waits for the other side to hang up, and counts the bytes that came first.
+  size_t rest() {
+    ucs::MessageReader reader;
+    drive({}, [&] { return reader.read(socket_.get(), 4096) == State::kEnded; });
+    return reader.bytes().size();
+  }
+
+ private:
+  ucs::Descriptor socket_;
+};
+
+// Sits where a worker's address leads, and is not that worker.
+class Impostor {
+ public:
+  explicit Impostor(Station& caller)
+      : socket_(ucs::listen_at({port_of(caller).ip(), 0})),
+        lane(caller.connect(kWorker,
+                            caller.transport.paths().describe(ucs::SocketAddress::local_of(socket_.get()).port()))) {}
+
+  Wire pick_up() const {
+    int accepted = -1;
+    drive({}, [&] { return (accepted = accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK)) >= 0; });
+    return Wire(ucs::Descriptor(accepted));
+  }
+
+  static constexpr WorkerId kWorker{77, 0x0123'4567'89ab'cdef};
+
+ private:
+  ucs::Descriptor socket_;
+
+ public:
+  Recorder& lane;
+};
+
+void expect_unreachable(Station& caller, const Recorder& lane, const std::string& reason) {
+  drive({&caller}, [&] { return lane.status != UCS_OK; });
+  EXPECT_EQ(lane.status, UCS_ERR_UNREACHABLE);
+  EXPECT_THAT(lane.reason, testing::AllOf(HasSubstr("127.0.0.1:"), HasSubstr(reason)));
+}
+
+void expect_served(Station& callee) {
+  Station caller;
+  const size_t before = callee.adopted.size();
+  const Recorder& lane = caller.connect(callee);
+  drive({&caller}, [&] { return lane.lane->send(2, 0, {}); });
+  drive({&callee}, [&] { return callee.adopted.size() > before && !callee.adopted.back().records.empty(); });
+  EXPECT_EQ(callee.adopted.size(), before + 1);
+}
+
+TEST(TcpHandshake, AnotherWorkerIsToldNothing) {
+  Station caller;
+  const Impostor impostor(caller);
+  Wire wire = impostor.pick_up();
+  wire.write(ucs::bytes_of(Challenge{.callee = Impostor::kWorker.uid + 1}));
+  EXPECT_EQ(wire.rest(), 0U);
+  expect_unreachable(caller, impostor.lane, "another worker");
+}
+
+TEST(TcpHandshake, AnotherVersionIsNamed) {
+  Station caller;
+  const Impostor impostor(caller);
+  Wire wire = impostor.pick_up();
+  wire.write(ucs::bytes_of(Challenge{.protocol = kProtocol + (uint64_t{1} << 56), .callee = Impostor::kWorker.uid}));
+  expect_unreachable(caller, impostor.lane, "version");
+}
+
+TEST(TcpHandshake, KnowingTheUidGainsNeitherTheSecretNorTheLane) {
+  Station caller;
+  const Impostor impostor(caller);
+  Wire wire = impostor.pick_up();
+  wire.write(ucs::bytes_of(Challenge{.callee = Impostor::kWorker.uid}));
+  const auto greeting = wire.read<Greeting>();
+  EXPECT_TRUE(std::ranges::search(ucs::bytes_of(greeting), ucs::bytes_of(Impostor::kWorker.secret)).empty());
+  wire.write(ucs::bytes_of(Answer{Verdict::kAccepted, greeting.proof}));
+  expect_unreachable(caller, impostor.lane, "secret");
+}
+
+TEST(TcpHandshake, SilentListenerIsGivenUp) {
+  Station caller(20ms);
+  const Impostor impostor(caller);
+  expect_unreachable(caller, impostor.lane, "nothing answers");
+}
+
+TEST(TcpHandshake, WrongSecretIsRefused) {
+  Station caller;
+  Station callee;
+  expect_unreachable(caller, caller.connect({callee.id().uid, ~callee.id().secret}, callee.transport.address()),
+                     "secret");
+  expect_served(callee);
+  EXPECT_EQ(callee.adopted.size(), 1U);
+}
+
+TEST(TcpHandshake, GreetingIsGoodOnlyOnce) {
+  Station callee;
+  Wire first(callee);
+  Greeting greeting{.caller = 5};
+  greeting.proof = prove(callee.id().secret, first.read<Challenge>(), greeting, Verdict::kNone);
+  first.write(ucs::bytes_of(greeting));
+  EXPECT_EQ(first.read<Answer>().verdict, Verdict::kAccepted);
+
+  Wire second(callee);
+  second.read<Challenge>();
+  second.write(ucs::bytes_of(greeting));
+  EXPECT_EQ(second.rest(), 0U);
+}
+
+TEST(TcpHandshake, StrangersAreDroppedWhileTheApplicationIsAway) {
+  Station callee(300ms);
+  std::deque<Wire> strangers;
+  for (const size_t size : {size_t{0}, sizeof(Greeting) / 2, sizeof(Greeting), size_t{4096}}) {
+    strangers.emplace_back(callee).read<Challenge>();
+    strangers.back().write(pattern(size, 1));
+  }
+  for (Wire& stranger : strangers) EXPECT_EQ(stranger.rest(), 0U);
+  expect_served(callee);
+  EXPECT_EQ(callee.adopted.size(), 1U);
+}
+
+// Whichever uid is the lesser, the peer's greeting is refused while this side's is out, and taken afterwards.
+TEST(TcpHandshake, CrossedGreetingsAreSettled) {
+  Station caller;
+  const Impostor peer(caller);
+  const auto call_back = [&](Wire& wire) {
+    Greeting greeting{.caller = Impostor::kWorker.uid};
+    greeting.proof = prove(caller.id().secret, wire.read<Challenge>(), greeting, Verdict::kNone);
+    wire.write(ucs::bytes_of(greeting));
+    return wire.read<Answer>().verdict;
+  };
+  Wire theirs = peer.pick_up();
+  const Challenge challenge{.callee = Impostor::kWorker.uid};
+  theirs.write(ucs::bytes_of(challenge));
+  const auto greeting = theirs.read<Greeting>();
+  Wire crossing(caller);
+  EXPECT_EQ(call_back(crossing), Verdict::kCrossed);
+
+  theirs.write(ucs::bytes_of(
+      Answer{Verdict::kCrossed, prove(Impostor::kWorker.secret, challenge, greeting, Verdict::kCrossed)}));
+  EXPECT_EQ(theirs.rest(), 0U);
+  Wire again(caller);
+  EXPECT_EQ(call_back(again), Verdict::kAccepted);
+  drive({&caller}, [&] { return peer.lane.lane->send(2, 42, {}); });
+  EXPECT_EQ(uint64_t{again.read<Header>().word}, 42U);
+  EXPECT_TRUE(caller.adopted.empty());
+}
+
+TEST(TcpHandshake, CallsFromBothSidesShareOneSocket) {
+  constexpr uint64_t kPairs = 100;
+  Station one;
+  Station other;
+  std::thread dialler([&] {
+    for (uint64_t pair = 0; pair < kPairs; ++pair) other.connect(one, pair);
+  });
+  for (uint64_t pair = 0; pair < kPairs; ++pair) one.connect(other, pair);
+  dialler.join();
+  for (uint64_t pair = 0; pair < kPairs; ++pair) {
+    for (Station* side : {&one, &other}) drive({side}, [&] { return side->made[pair].lane->send(2, pair, {}); });
+    for (Station* side : {&one, &other}) {
+      drive({side}, [&] { return !side->made[pair].records.empty(); });
+      EXPECT_EQ(side->made[pair].records[0].word, pair);
+    }
+  }
+  EXPECT_TRUE(one.adopted.empty() && other.adopted.empty());
+}
+
+}  // namespace
+}  // namespace uct::tcp
