@@ -1,4 +1,5 @@
-// Accepted connections that have yet to say who they are. Each gets a limited time to do so.
+// Accepted connections that have yet to say who they are. Each gets a limited time to do so, and when
+// too many are waiting the oldest makes way.
 #pragma once
 
 #include <list>
@@ -28,6 +29,7 @@ class Lobby : Pinned {
   using Guests = std::list<Guest>;
 
   bool greet(Guests::iterator guest);
+  void evict_oldest();
   void evict_late();
 
   Poller& poller_;

@@ -1,5 +1,6 @@
 // Who gets a lane, and what the others learn. Every socket here leads to a port that the test itself opened.
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include "station.h"
 
@@ -144,6 +145,20 @@ TEST(TcpHandshake, StrangersAreDroppedWhileTheApplicationIsAway) {
   for (Wire& stranger : strangers) EXPECT_EQ(stranger.rest(), 0U);
   expect_served(callee);
   EXPECT_EQ(callee.adopted.size(), 1U);
+}
+
+TEST(TcpHandshake, CrowdOfStrangersCannotTakeAllDescriptors) {
+  constexpr size_t kLimit = 200;
+  Station callee(ucs::kTimeInf);
+  rlimit original{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &original), 0);
+  const rlimit low{kLimit, original.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &low), 0);
+  std::deque<Wire> strangers;
+  while (strangers.size() <= kLimit / 4) strangers.emplace_back(callee).read<Challenge>();
+  EXPECT_EQ(strangers.front().rest(), 0U);
+  expect_served(callee);
+  setrlimit(RLIMIT_NOFILE, &original);
 }
 
 // Whichever uid is the lesser, the peer's greeting is refused while this side's is out, and taken afterwards.
