@@ -93,6 +93,11 @@ void probe_only(int socket, std::chrono::nanoseconds timeout) {
   set_option(socket, IPPROTO_TCP, kTcpRtoMaxMs, clamped<milliseconds>(timeout / 4, 1000, 120'000));
 }
 
+void forgo_pacing(int socket) {
+  constexpr std::string_view kAlwaysAllowed = "reno";
+  setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, kAlwaysAllowed.data(), kAlwaysAllowed.size());
+}
+
 milliseconds unanswered_silence(int socket) {
   tcp_info info{};
   socklen_t size = sizeof info;

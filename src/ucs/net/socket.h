@@ -28,6 +28,9 @@ void limit_silence(int socket, std::chrono::nanoseconds timeout);
 // The kernel goes on probing, and the caller is to watch unanswered_silence().
 void probe_only(int socket, std::chrono::nanoseconds timeout);
 
+// For a connection within a host, where pacing only slows a sender down.
+void forgo_pacing(int socket);
+
 // How long the peer's kernel has been silent, if it owes an answer to data or to a probe. Otherwise zero.
 std::chrono::milliseconds unanswered_silence(int socket);
 

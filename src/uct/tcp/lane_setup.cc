@@ -25,6 +25,7 @@ void TcpLane::open(ucs::Descriptor socket) {
   const ucs::IpAddress local = ucs::SocketAddress::local_of(fd).ip();
   const bool same_host = local.is_loopback() || local == ucs::SocketAddress::peer_of(fd).ip();
   if (const char* device = transport_.paths().device_of(local)) own_traits_.device = device;
+  if (same_host) ucs::forgo_pacing(fd);
   outlet_ = transport_.courier().open(std::move(socket), same_host);
   try {
     watch_.emplace(transport_.host().reactor().poller(), fd, EPOLLIN, [this] { on_socket(); });
