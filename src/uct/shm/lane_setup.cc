@@ -100,14 +100,20 @@ void ShmLane::on_socket() {
     return fail(error.status(), error.what());
   }
   copy_.set_peer(0, false);  // Its process id may soon be another's.
-  while (peers_ != nullptr && receive() != 0) {
+  // No more than a ringful can be waiting, but a corrupt ring may seem never to end.
+  const uint64_t end = reader_.position() + Ring::kSize;
+  while (peers_ != nullptr && reader_.position() <= end && receive() != 0) {
   }
   fail(UCS_ERR_CONNECTION_RESET, "it closed the connection or died");
 }
 
 // False if the peer has hung up.
 bool ShmLane::check_socket() {
-  if (spare_socket_ && !still_connected(spare_socket_->fd())) spare_socket_.reset();
+  if (spare_socket_ && !still_connected(spare_socket_->fd())) {
+    spare_socket_.reset();
+    // A lane that ended before it learnt of our socket cannot hang up there.
+    if (peers_->withdrawn.load()) return false;
+  }
   if (peers_memory_) return still_connected(socket_->fd());
   bool hung_up = false;
   if (auto peer = receive_greeting(socket_->fd(), hung_up)) meet(std::move(*peer));
