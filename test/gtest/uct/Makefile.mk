@@ -1,0 +1,8 @@
+test_gtest_unit_tests_SOURCES += \
+	test/gtest/ucs/eventually.h \
+	test/gtest/ucs/services_test.cc \
+	test/gtest/uct/conformance_test.cc \
+	test/gtest/uct/joint_copy_test.cc \
+	test/gtest/uct/node.cc \
+	test/gtest/uct/node.h \
+	test/gtest/uct/shm_test.cc
