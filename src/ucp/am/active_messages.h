@@ -1,0 +1,40 @@
+// A worker's active message handlers.
+#pragma once
+
+#include <vector>
+
+#include "ucp/core/request.h"
+#include "ucp/proto/message.h"
+
+namespace ucp {
+
+class ActiveMessages {
+ public:
+  // At most one of the two callbacks is set.
+  struct Handler {
+    ucp_am_recv_callback_t callback = nullptr;
+    ucp_am_callback_t old_callback = nullptr;
+    void* arg = nullptr;
+    bool keeps_data = false;  // It must be able to keep any message.
+  };
+
+  explicit ActiveMessages(MessageStore& store) : store_(store) {}
+
+  void set_handler(uint16_t id, const Handler& handler);
+
+  void on_whole(Endpoint& from, uint64_t word, ucs::Bytes payload);
+  void on_message(Endpoint& from, MessagePtr message);
+
+  // Both end the user's hold on a message that a handler was given. receive() returns UCS_INPROGRESS
+  // if it will complete the request, and otherwise its final status.
+  static ucs_status_t receive(Message& message, Request& request);
+  static void release(Message& message);
+
+ private:
+  Handler handler_for(wire::AmWord word) const { return word.id < handlers_.size() ? handlers_[word.id] : Handler{}; }
+
+  std::vector<Handler> handlers_;
+  MessageStore& store_;
+};
+
+}  // namespace ucp

@@ -1,0 +1,116 @@
+// The C entry points for active messages.
+#include "ucp/api/shell.h"
+
+using namespace ucp;
+
+namespace {
+
+uint64_t word_for(unsigned id, size_t header_length, uint32_t flags) {
+  return std::bit_cast<uint64_t>(wire::AmWord{static_cast<uint16_t>(id), (flags & UCP_AM_SEND_FLAG_REPLY) != 0,
+                                              static_cast<uint32_t>(header_length)});
+}
+
+// As try_send(), for a message with a header.
+bool try_send_with_header(ucp_ep_h ep, uint64_t word, ucs::Bytes header, const void* buffer, size_t count,
+                          const ucp_request_param_t* param) noexcept {
+  size_t size = 0;
+  if (ep == nullptr || !is_plain(buffer, count, param, size) || size > SIZE_MAX / 2) return false;
+  Endpoint& endpoint = Endpoint::of(ep);
+  if (!endpoint.worker().has_feature(UCP_FEATURE_AM)) return false;
+  const Worker::Guard guard(endpoint.worker());
+  uct::Lane* lane = endpoint.outbox().lane_for_message(size + header.size());
+  std::byte* record = lane != nullptr ? lane->reserve(size + header.size()) : nullptr;
+  if (record == nullptr) return false;
+  ucs::copy(record, ucs::bytes_at(buffer, size));
+  ucs::copy(record + size, header);
+  lane->commit(wire::kAm, word, size + header.size());
+  return true;
+}
+
+[[gnu::cold, gnu::noinline]] ucs_status_t refuse_send(unsigned id, const void* header, size_t header_length) {
+  const auto refuse = [](std::string_view why) { return ucs::fail(UCS_ERR_INVALID_PARAM, "ucp_am_send_nbx: {}", why); };
+  if (id > UINT16_MAX) return refuse("the id is over the limit of 65535");
+  if (header_length > wire::kMaxAmHeader) {
+    return ucs::fail(UCS_ERR_INVALID_PARAM, "ucp_am_send_nbx: a header of {} bytes is over max_am_header, which is {}",
+                     header_length, wire::kMaxAmHeader);
+  }
+  return refuse(header == nullptr && header_length != 0 ? "the header is NULL"
+                                                        : "the EAGER and RNDV flags contradict each other");
+}
+
+ucs_status_t set_handler(Worker& worker, unsigned id, const ActiveMessages::Handler& handler) {
+  require_feature(worker, UCP_FEATURE_AM);
+  if (id > UINT16_MAX) throw ucs::Error(UCS_ERR_INVALID_PARAM, "id {} is over the limit of 65535", id);
+  worker.active_messages().set_handler(id, handler);
+  return UCS_OK;
+}
+
+}  // namespace
+
+ucs_status_t ucp_worker_set_am_recv_handler(ucp_worker_h worker, const ucp_am_handler_param_t* param) {
+  using Params = ucp_am_handler_param_t;
+  return locked(__func__, worker, [&](Worker& self) {
+    if (!has(required(param, "param"), UCP_AM_HANDLER_PARAM_FIELD_ID) || !has(*param, UCP_AM_HANDLER_PARAM_FIELD_CB)) {
+      throw ucs::Error(UCS_ERR_INVALID_PARAM, "the id and callback fields are required");
+    }
+    const uint32_t flags = field_or(*param, UCP_AM_HANDLER_PARAM_FIELD_FLAGS, &Params::flags);
+    return set_handler(self, param->id,
+                       {.callback = param->cb,
+                        .arg = field_or(*param, UCP_AM_HANDLER_PARAM_FIELD_ARG, &Params::arg),
+                        .keeps_data = (flags & UCP_AM_FLAG_PERSISTENT_DATA) != 0});
+  });
+}
+
+ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_callback_t cb, void* arg,
+                                       uint32_t flags) {
+  return locked(__func__, worker, [&](Worker& self) {
+    return set_handler(self, id,
+                       {.old_callback = cb, .arg = arg, .keeps_data = (flags & UCP_AM_FLAG_PERSISTENT_DATA) != 0});
+  });
+}
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, size_t header_length, const void* buffer,
+                                 size_t count, const ucp_request_param_t* param) {
+  const uint32_t flags = param != nullptr ? flags_of(*param) : 0;
+  const bool eager = (flags & UCP_AM_SEND_FLAG_EAGER) != 0;
+  const bool rendezvous = (flags & UCP_AM_SEND_FLAG_RNDV) != 0;
+  if (id > UINT16_MAX || header_length > wire::kMaxAmHeader || (header == nullptr && header_length != 0) ||
+      (eager && rendezvous)) [[unlikely]] {
+    return UCS_STATUS_PTR(refuse_send(id, header, header_length));
+  }
+  const uint64_t word = word_for(id, header_length, flags);
+  const ucs::Bytes header_bytes = ucs::bytes_at(header, header_length);
+  if (!rendezvous && (header_length == 0 ? try_send(ep, UCP_FEATURE_AM, wire::kAm, word, buffer, count, param)
+                                         : try_send_with_header(ep, word, header_bytes, buffer, count, param)))
+      [[likely]] {
+    return nullptr;
+  }
+  const Demand demand = eager ? Demand::kEager : rendezvous ? Demand::kRendezvous : Demand::kAny;
+  return post_message(__func__, ep, UCP_FEATURE_AM, {wire::kAm, word, header_bytes, demand}, buffer, count, param);
+}
+
+ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer, size_t count,
+                                      const ucp_request_param_t* param) {
+  return locked(__func__, worker, [&](Worker& self) {
+    if (data_desc == nullptr) throw_null("the data descriptor");
+    Message& message = Message::of_data(data_desc);
+    if (message.spent) throw ucs::Error(UCS_ERR_INVALID_PARAM, "that data has been received or released already");
+    return with_request(self, checked(self, UCP_FEATURE_AM, param), Request::Style::kLength, [&](Request& request) {
+      if (has(*param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) && message.state != Message::State::kHere)
+        return UCS_ERR_NO_RESOURCE;
+      request.buffer.open(user_data(buffer, count, *param), Buffer::Use::kUnpack);
+      const ucs_status_t status = ActiveMessages::receive(message, request);
+      if (status != UCS_INPROGRESS && has(*param, UCP_OP_ATTR_FIELD_RECV_INFO) && param->recv_info.length != nullptr) {
+        *param->recv_info.length = request.info.length;
+      }
+      return status;
+    });
+  });
+}
+
+void ucp_am_data_release(ucp_worker_h worker, void* data) {
+  locked(__func__, worker, [&](Worker& /*self*/) {
+    if (data == nullptr) throw_null("the data");
+    ActiveMessages::release(Message::of_data(data));
+  });
+}

@@ -1,0 +1,223 @@
+// The C entry points for put, get and atomics.
+#include "ucp/api/shell.h"
+#include "ucp/rma/origin.h"
+
+using namespace ucp;
+
+namespace {
+
+// One contiguous part of a put or get.
+struct Piece {
+  std::span<std::byte> local;
+  ucp_rkey_h rkey;
+  uint64_t address;
+};
+
+std::span<std::byte> span_at(const void* data, size_t size) {
+  return {static_cast<std::byte*>(const_cast<void*>(data)), size};
+}
+
+Target target_of(Endpoint& endpoint, ucp_rkey_h rkey, uint64_t address) {
+  return {endpoint, RemoteKey::of(&required(rkey, "the key")), address};
+}
+
+// Runs `attempt` on the target, if the handles and the feature are there.
+template <typename Attempt>
+[[gnu::always_inline]] inline bool try_at(ucp_ep_h ep, uint64_t feature, ucp_rkey_h rkey, uint64_t address,
+                                          Attempt attempt) noexcept {
+  if (ep == nullptr || rkey == nullptr) [[unlikely]]
+    return false;
+  Endpoint& endpoint = Endpoint::of(ep);
+  if (!endpoint.worker().has_feature(feature)) [[unlikely]]
+    return false;
+  const Worker::Guard guard(endpoint.worker());
+  return attempt(Target{endpoint, RemoteKey::of(rkey), address});
+}
+
+std::vector<Piece> pieces_of_iov(UserData data, ucp_rkey_h rkey, uint64_t address) {
+  if (class_of(data.datatype) == UCP_DATATYPE_GENERIC) {
+    throw ucs::Error(UCS_ERR_UNSUPPORTED, "put and get do not take generic datatypes");
+  }
+  Buffer buffer;
+  buffer.open(data, Buffer::Use::kPack);
+  std::vector<Piece> pieces;
+  while (buffer.left() != 0) {
+    pieces.push_back({buffer.window(), rkey, address + buffer.done()});
+    buffer.skip(pieces.back().local.size());
+  }
+  return pieces;
+}
+
+std::vector<Piece> pieces_of_sgl(UserData data, const ucp_request_param_t& param) {
+  constexpr uint32_t kFields = UCP_OP_ATTR_FIELD_REMOTE_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE;
+  constexpr uint64_t kLocal = UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS;
+  constexpr uint64_t kRemote = UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS | UCP_DT_REMOTE_SGL_FIELD_RKEYS;
+  const auto require = [](bool condition, const char* what) {
+    if (!condition) throw ucs::Error(UCS_ERR_INVALID_PARAM, "a scatter-gather list needs {}", what);
+  };
+  require((param.op_attr_mask & kFields) == kFields && param.remote_datatype == ucp_dt_make_sgl(), "a remote list too");
+  require(!has(param, UCP_OP_ATTR_FIELD_REMOTE_COUNT) || param.remote_count == data.count,
+          "equal counts on both sides");
+  const auto& local = required(static_cast<const ucp_dt_local_sgl_t*>(data.data), "the local list");
+  const auto& remote = required(static_cast<const ucp_dt_remote_sgl_t*>(param.remote), "the remote list");
+  require((local.field_mask & kLocal) == kLocal && (remote.field_mask & kRemote) == kRemote,
+          "buffers, lengths, remote addresses and keys");
+  std::vector<Piece> pieces;
+  for (size_t i = 0; i < data.count; ++i) {
+    const size_t length = local.lengths[i];
+    const size_t blocks = has(local, UCP_DT_LOCAL_SGL_FIELD_COUNTS) ? local.counts[i] : 1;
+    const size_t stride = has(local, UCP_DT_LOCAL_SGL_FIELD_STRIDES) ? local.strides[i] : length;
+    require(!has(remote, UCP_DT_REMOTE_SGL_FIELD_LENGTHS) || remote.lengths[i] == blocks * length,
+            "equal lengths on both sides");
+    for (size_t block = 0; block < blocks && length != 0; ++block) {
+      pieces.push_back({span_at(static_cast<std::byte*>(local.buffers[i]) + block * stride, length), remote.rkeys[i],
+                        remote.remote_addrs[i] + block * length});
+    }
+  }
+  return pieces;
+}
+
+// Nothing is written unless every piece is allowed.
+ucs_status_t put_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, Request& request) {
+  for (const Piece& piece : pieces)
+    target_of(endpoint, piece.rkey, 0).key.require(piece.address, piece.local.size(), Extent::kWrite);
+  bool waiting = false;
+  for (const Piece& piece : pieces) {
+    const Target target = target_of(endpoint, piece.rkey, piece.address);
+    if (try_put(target, piece.local)) continue;
+    const ucs_status_t status = launch(endpoint, make_put(target, piece.local), nullptr);
+    if (UCS_STATUS_IS_ERR(status)) return status;
+    waiting = waiting || status == UCS_INPROGRESS;
+  }
+  return waiting ? launch(endpoint, make_marker(endpoint), &request) : UCS_OK;
+}
+
+// Does an access at once if it can, and otherwise through the operation that `make` returns.
+template <typename Attempt, typename Make>
+ucs_status_t start(const Target& target, const ucp_request_param_t& param, Request* request, Attempt attempt,
+                   Make make) {
+  if (target.endpoint.status() != UCS_OK) return target.endpoint.status();
+  if (attempt() || (!target.key.mapped() && target.endpoint.connect() == UCS_OK && attempt())) return UCS_OK;
+  return launch(target.endpoint, make(), request, !has(param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL));
+}
+
+[[gnu::noinline]] ucs_status_ptr_t put_slowly(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
+                                              ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
+  return locked("ucp_put_nbx", ep, [&](Endpoint& endpoint) {
+    Worker& worker = endpoint.worker();
+    return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
+      const UserData data = user_data(buffer, count, *param);
+      size_t size = 0;
+      if (!data.contiguous(size)) {
+        const bool sgl = data.datatype == ucp_dt_make_sgl();
+        const auto pieces = sgl ? pieces_of_sgl(data, *param) : pieces_of_iov(data, rkey, address);
+        return has(*param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ? UCS_ERR_NO_RESOURCE
+                                                            : put_pieces(endpoint, pieces, request);
+      }
+      if (size == 0) return UCS_OK;
+      const Target to = target_of(endpoint, rkey, address);
+      const ucs::Bytes bytes = ucs::bytes_at(buffer, size);
+      return start(
+          to, *param, &request, [&] { return try_put(to, bytes); },
+          [&]() -> Operation& { return make_put(to, bytes); });
+    });
+  });
+}
+
+[[gnu::noinline]] ucs_status_ptr_t get_slowly(ucp_ep_h ep, void* buffer, size_t count, uint64_t address,
+                                              ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
+  return locked("ucp_get_nbx", ep, [&](Endpoint& endpoint) {
+    Worker& worker = endpoint.worker();
+    return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
+      const UserData data = user_data(buffer, count, *param);
+      if (class_of(data.datatype) != UCP_DATATYPE_CONTIG)
+        throw ucs::Error(UCS_ERR_UNSUPPORTED, "a get needs a contiguous buffer");
+      request.buffer.open(data, Buffer::Use::kUnpack);
+      const auto into = request.buffer.window();
+      if (into.empty()) return UCS_OK;
+      const Target from = target_of(endpoint, rkey, address);
+      return start(
+          from, *param, &request, [&] { return try_get(from, into); },
+          [&]() -> Operation& { return make_get(from, into); });
+    });
+  });
+}
+
+// The result is not well_formed() if the arguments are bad.
+[[gnu::always_inline]] inline wire::Atomic atomic_of(ucp_atomic_op_t opcode, const void* buffer, size_t count,
+                                                     uint64_t address, const ucp_request_param_t& param) {
+  const ucp_datatype_t datatype = has(param, UCP_OP_ATTR_FIELD_DATATYPE) ? param.datatype : 0;
+  const bool fetch = has(param, UCP_OP_ATTR_FIELD_REPLY_BUFFER);
+  const bool swaps = opcode == UCP_ATOMIC_OP_SWAP || opcode == UCP_ATOMIC_OP_CSWAP;
+  if ((datatype != ucp_dt_make_contig(8) && datatype != ucp_dt_make_contig(4)) || count != 1 || buffer == nullptr ||
+      (fetch ? param.reply_buffer == nullptr : swaps)) [[unlikely]] {
+    return {};
+  }
+  const auto size = static_cast<uint16_t>(datatype >> UCP_DATATYPE_SHIFT);
+  return {address,
+          load_word(buffer, size),
+          opcode == UCP_ATOMIC_OP_CSWAP ? load_word(param.reply_buffer, size) : 0,
+          static_cast<uint32_t>(opcode),
+          size,
+          fetch};
+}
+
+uint64_t feature_for(const wire::Atomic& atomic) { return atomic.size == 8 ? UCP_FEATURE_AMO64 : UCP_FEATURE_AMO32; }
+
+[[gnu::noinline]] ucs_status_ptr_t atomic_slowly(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,
+                                                 uint64_t address, ucp_rkey_h rkey,
+                                                 const ucp_request_param_t* param) noexcept {
+  return locked("ucp_atomic_op_nbx", ep, [&](Endpoint& endpoint) {
+    const wire::Atomic atomic = atomic_of(opcode, buffer, count, address, required(param, "the parameter struct"));
+    if (!well_formed(atomic)) {
+      throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                       "an atomic needs a known opcode, one operand with a contiguous datatype of 4 or 8 bytes, "
+                       "an address aligned to that size and, to swap, a reply buffer");
+    }
+    Worker& worker = endpoint.worker();
+    const Target to = target_of(endpoint, rkey, address);
+    void* result = atomic.fetch != 0 ? param->reply_buffer : nullptr;
+    return with_request(
+        worker, checked(worker, feature_for(atomic), param), Request::Style::kSend, [&](Request& request) {
+          // One that fetches nothing has all it needs by now, so it is complete even while it waits in line.
+          const ucs_status_t status = start(
+              to, *param, atomic.fetch != 0 ? &request : nullptr, [&] { return try_atomic(to, atomic, result); },
+              [&]() -> Operation& { return make_atomic(to, atomic, result); });
+          return status == UCS_INPROGRESS && atomic.fetch == 0 ? UCS_OK : status;
+        });
+  });
+}
+
+}  // namespace
+
+ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
+                             const ucp_request_param_t* param) {
+  size_t size = 0;
+  const auto attempt = [&](const Target& to) { return try_put(to, ucs::bytes_at(buffer, size)); };
+  if (is_plain(buffer, count, param, size) && size != 0 && try_at(ep, UCP_FEATURE_RMA, rkey, remote_addr, attempt))
+      [[likely]]
+    return nullptr;
+  return put_slowly(ep, buffer, count, remote_addr, rkey, param);
+}
+
+ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
+                             const ucp_request_param_t* param) {
+  size_t size = 0;
+  const auto attempt = [&](const Target& from) { return try_get(from, span_at(buffer, size)); };
+  if (is_plain(buffer, count, param, size) && try_at(ep, UCP_FEATURE_RMA, rkey, remote_addr, attempt)) [[likely]]
+    return nullptr;
+  return get_slowly(ep, buffer, count, remote_addr, rkey, param);
+}
+
+ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,
+                                   uint64_t remote_addr, ucp_rkey_h rkey, const ucp_request_param_t* param) {
+  if (size_t size = 0; is_plain(buffer, count, param, size)) [[likely]] {
+    const wire::Atomic atomic = atomic_of(opcode, buffer, count, remote_addr, *param);
+    const auto attempt = [&](const Target& to) {
+      return try_atomic(to, atomic, atomic.fetch != 0 ? param->reply_buffer : nullptr);
+    };
+    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, remote_addr, attempt)) [[likely]]
+      return nullptr;
+  }
+  return atomic_slowly(ep, opcode, buffer, count, remote_addr, rkey, param);
+}

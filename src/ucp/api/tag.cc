@@ -1,0 +1,76 @@
+// The C entry points for tagged messages.
+#include "ucp/api/shell.h"
+
+using namespace ucp;
+
+namespace {
+
+// `match` is given the request with its buffer open.
+template <typename Match>
+[[gnu::always_inline]] inline ucs_status_ptr_t receive(Worker& worker, void* buffer, size_t count,
+                                                       const ucp_request_param_t* param, Match match) {
+  return with_request(worker, checked(worker, UCP_FEATURE_TAG, param), Request::Style::kTagReceive,
+                      [&](Request& request) {
+                        request.buffer.open(user_data(buffer, count, *param), Buffer::Use::kUnpack);
+                        const ucs_status_t status = match(request);
+                        if (status != UCS_INPROGRESS && has(*param, UCP_OP_ATTR_FIELD_RECV_INFO) &&
+                            param->recv_info.tag_info != nullptr) {
+                          *param->recv_info.tag_info = request.info;
+                        }
+                        return status;
+                      });
+}
+
+// Whether UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL rules the receive out.
+bool would_wait(const Message* message) { return message == nullptr || message->state != Message::State::kHere; }
+
+}  // namespace
+
+ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                  const ucp_request_param_t* param) {
+  if (try_send(ep, UCP_FEATURE_TAG, wire::kTag, tag, buffer, count, param)) [[likely]]
+    return nullptr;
+  return post_message(__func__, ep, UCP_FEATURE_TAG, {.kind = wire::kTag, .word = tag}, buffer, count, param);
+}
+
+ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                       const ucp_request_param_t* param) {
+  return post_message(__func__, ep, UCP_FEATURE_TAG, {.kind = wire::kTag, .word = tag, .synchronous = true}, buffer,
+                      count, param);
+}
+
+ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag, ucp_tag_t tag_mask,
+                                  const ucp_request_param_t* param) {
+  return locked(__func__, worker, [&](Worker& self) {
+    return receive(self, buffer, count, param, [&](Request& request) {
+      if (has(*param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) && would_wait(self.tags().probe(tag, tag_mask, false)))
+          [[unlikely]] {
+        return UCS_ERR_NO_RESOURCE;
+      }
+      return self.tags().receive(request, tag, tag_mask);
+    });
+  });
+}
+
+ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask, int remove,
+                                   ucp_tag_recv_info_t* info) {
+  Message* message = nullptr;
+  locked(__func__, worker, [&](Worker& self) {
+    require_feature(self, UCP_FEATURE_TAG);
+    message = self.tags().probe(tag, tag_mask, remove != 0);
+    if (message != nullptr && info != nullptr) *info = {message->word, message->length()};
+  });
+  return message;
+}
+
+ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_message_h message,
+                                      const ucp_request_param_t* param) {
+  return locked(__func__, worker, [&](Worker& self) {
+    auto& probed = static_cast<Message&>(required(message, "the message"));
+    if (!probed.lent) throw ucs::Error(UCS_ERR_INVALID_PARAM, "the message was probed without being removed");
+    return receive(self, buffer, count, param, [&](Request& request) {
+      if (has(*param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) && would_wait(&probed)) return UCS_ERR_NO_RESOURCE;
+      return self.tags().receive_probed(request, probed);
+    });
+  });
+}

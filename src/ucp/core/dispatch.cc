@@ -1,0 +1,86 @@
+// Routes each record that an endpoint receives to the protocol that it belongs to.
+#include "ucp/core/endpoint.h"
+#include "ucp/core/worker.h"
+#include "ucp/proto/send.h"
+#include "ucp/rma/target.h"
+#include "ucp/stream/stream.h"
+
+namespace ucp {
+
+void Endpoint::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
+  try {
+    if (kind == wire::kTag) [[likely]] {
+      worker_.tags().on_whole(*this, word, payload);
+    } else {
+      dispatch(kind, word, payload);
+    }
+  } catch (const ucs::Error& error) {
+    fail(error.status(), error.what());
+  } catch (...) {
+    fail(ucs::report_exception("receiving"), "one of its records could not be handled");
+  }
+}
+
+[[gnu::noinline]] void Endpoint::dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
+  switch (kind) {
+    case wire::kAm:
+      return worker_.active_messages().on_whole(*this, word, payload);
+    case wire::kStream:
+      return stream().on_whole(payload);
+    case wire::kTagSync:
+      return on_sync_message(*this, word, payload);
+    case wire::kTagOffer:
+    case wire::kAmOffer:
+    case wire::kStreamOffer:
+      return on_offer(*this, wire::message_for(static_cast<wire::Kind>(kind)), word, payload);
+    case wire::kData:
+      return word == wire::kGotten ? questions_.on_data(payload) : fetches_.oldest(word).on_data(payload);
+    case wire::kAbandon:
+      return fetches_.oldest(word).on_abandoned(wire::take_status(payload));
+    case wire::kPull:
+      return on_pull(*this, word, wire::take<uint64_t>(payload));
+    case wire::kDone:
+      return on_done(*this, word, wire::take_status(payload));
+    case wire::kRetract:
+      return worker_.tags().on_retracted(*this, word);
+    case wire::kThrottle:
+      return outbox_.set_pressure(static_cast<uint8_t>(word));
+    case wire::kClosed:
+      return on_peer_closed();
+    case wire::kPut:
+      return serve_put(*this, word, payload);
+    case wire::kPutFrom:
+      return serve_put_from(*this, word, wire::take<wire::FarRange>(payload));
+    case wire::kGet:
+      return serve_get(*this, word, wire::take<wire::Range>(payload));
+    case wire::kCheck:
+      return serve_check(*this, word, wire::take<wire::Range>(payload));
+    case wire::kAtomic:
+      return serve_atomic(*this, word, wire::take<wire::Atomic>(payload));
+    case wire::kFlush:
+      return outbox_.reply(wire::kAnswer, 0, UCS_OK);
+    case wire::kAnswer:
+      return questions_.on_answer(wire::take_status(payload), word);
+    case wire::kFault:
+      return rma_.note_fault(report_refusal(wire::take_status(payload)));
+    default:
+      wire::reject();
+  }
+}
+
+std::span<std::byte> Endpoint::landing(uint64_t word) {
+  return word == wire::kGotten ? questions_.landing() : fetches_.landing(word);
+}
+
+void deliver(Endpoint& from, MessagePtr message) {
+  switch (message->kind) {
+    case wire::kTag:
+      return from.worker().tags().on_message(std::move(message));
+    case wire::kAm:
+      return from.worker().active_messages().on_message(from, std::move(message));
+    default:
+      return from.stream().on_message(std::move(message));
+  }
+}
+
+}  // namespace ucp

@@ -1,0 +1,191 @@
+// An endpoint's life: connecting, closing and failing.
+#include "ucp/core/endpoint.h"
+
+#include "ucp/core/describe.h"
+#include "ucp/core/worker.h"
+#include "ucp/stream/stream.h"
+#include "ucp/wireup/route.h"
+#include "ucs/log/log.h"
+
+namespace ucp {
+
+ucs::Pool& pool_of(Endpoint& endpoint) { return endpoint.worker().pool(); }
+
+Endpoint::Endpoint(Worker& worker, uint64_t id, uct::LaneKey key)
+    : worker_(worker), outbox_(*this), id_(id), key_(key) {}
+
+Endpoint::~Endpoint() = default;
+
+const uct::LaneTraits* Endpoint::traits() const {
+  if (lane_) return &lane_->traits();
+  return route_ ? route_->next_traits() : nullptr;
+}
+
+Stream& Endpoint::stream() {
+  if (!stream_) {
+    stream_ = std::make_unique<Stream>(*this);
+    if (status_ != UCS_OK || peer_closed_) stream_->end(status_ != UCS_OK ? status_ : UCS_ERR_CONNECTION_RESET);
+  }
+  return *stream_;
+}
+
+void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
+  user_ = std::move(user);
+  role_ = Role::kOpen;
+  if (status_ != UCS_OK && peer_closed_ && discards_ == 0 && !has_tasks()) {
+    status_ = UCS_OK;  // The lane ended only because nobody was using it.
+  }
+  if (!lane_) route_ = std::move(route);
+  if (status_ != UCS_OK) worker_.defer(*this);
+  if (stream_) stream_->refresh();
+  // Only a connection can show that the peer has died.
+  if (user_.handles_errors) connect();
+}
+
+void Endpoint::attach(std::unique_ptr<uct::Lane> lane) {
+  lane_ = std::move(lane);
+  lane_->set_owner(*this);
+  outbox_.set_lane(lane_.get());
+  worker_.endpoints().note_in_use(*this);
+  if (worker_.settings().proto_info) log_protocols(*this);
+}
+
+ucs_status_t Endpoint::connect() {
+  if (!wants_lane() || !route_) return status_;
+  if (auto lane = route_->connect_next(key_.pair)) {
+    attach(std::move(lane));
+  } else {
+    fail(UCS_ERR_UNREACHABLE, route_->failures());
+  }
+  return status_;
+}
+
+void Endpoint::on_failure(ucs_status_t status, std::string_view reason) {
+  if (status != UCS_ERR_UNREACHABLE || !route_) return fail(status, reason);
+  route_->note_failure(lane_->traits(), reason);
+  discard_lane(uct::FlushMode::kCancel);
+  connect();
+}
+
+void Endpoint::fail(ucs_status_t status, std::string_view reason) {
+  if (status_ != UCS_OK) return;
+  // Peers come and go; that is an error here only if the user has no other way to learn the cause.
+  const bool in_use = role_ == Role::kOpen || role_ == Role::kClosing;
+  const bool lost_work = has_tasks() || !rma_.all_confirmed();
+  const bool ordinary = status == UCS_ERR_CONNECTION_RESET && (user_.handles_errors || !lost_work);
+  const bool loud = status == UCS_ERR_IO_ERROR || (in_use && !ordinary);
+  ucs::log::at(loud ? UCS_LOG_LEVEL_ERROR : UCS_LOG_LEVEL_DIAG, "{} worker {:016x}: {}",
+               status == UCS_ERR_UNREACHABLE ? "cannot reach" : "lost the connection to", key_.peer, reason);
+  end(status, uct::FlushMode::kCancel);
+}
+
+void Endpoint::release() {
+  role_ = Role::kClosed;
+  lent_ = false;
+  worker_.endpoints().unpair(*this);
+  if (lane_) outbox_.reply(wire::kClosed, 0);
+  if (!lane_ || peer_closed_ || exclusive_) end(UCS_ERR_CANCELED, uct::FlushMode::kLocal);
+  worker_.defer_cleanup(*this);
+}
+
+void Endpoint::on_peer_closed() {
+  peer_closed_ = true;
+  if (exclusive_ || role_ == Role::kUnclaimed || role_ == Role::kClosed) {
+    return end(UCS_ERR_CONNECTION_RESET, uct::FlushMode::kLocal);
+  }
+  if (stream_) stream_->end(UCS_ERR_CONNECTION_RESET);
+}
+
+void Endpoint::close_by_force() {
+  end(UCS_ERR_CANCELED, uct::FlushMode::kCancel);
+  release();
+}
+
+void Endpoint::shut_down() {
+  if (lane_ && !has_tasks() && role_ != Role::kClosed) outbox_.reply(wire::kClosed, 0);
+  role_ = Role::kClosed;
+  lent_ = false;
+  end(UCS_ERR_CANCELED, uct::FlushMode::kLocal);
+  worker_.defer_cleanup(*this);
+}
+
+void Endpoint::discard_lane(uct::FlushMode mode) {
+  outbox_.set_lane(nullptr);
+  ++discards_;
+  // The outbox is all that waits for room, and it keeps its own queues.
+  worker_.discards().start(
+      std::move(lane_), mode, [](uct::Pending& /*outbox*/) {}, this);
+}
+
+// Everything is marked dead before any callback runs.
+void Endpoint::end(ucs_status_t status, uct::FlushMode mode) {
+  if (status_ != UCS_OK) return;
+  status_ = status;
+  route_.reset();
+  rma_.abandon(status);
+  if (lane_) {
+    discard_lane(mode);
+  } else {
+    worker_.defer(*this);
+  }
+}
+
+// A lane of ours is gone, and no buffer of the user's is exposed through it any more.
+void Endpoint::on_complete(ucs_status_t /*status*/) {
+  --discards_;
+  run();
+}
+
+// Does whatever the state calls for, so it may be run at any time.
+void Endpoint::run() {
+  if (role_ == Role::kClosed && stream_) stream_->close();
+  if (status_ == UCS_OK || discards_ != 0) return;
+  abort_tasks();
+  if (role_ == Role::kOpen && !std::exchange(failure_reported_, true) && user_.error_handler.cb != nullptr) {
+    user_.error_handler.cb(user_.error_handler.arg, this, status_);
+  }
+  if (role_ == Role::kClosed && stream_) stream_->close();
+  if (!is_wanted()) worker_.endpoints().destroy(*this);
+}
+
+// Oldest first, so that a flush ends after the work that it was waiting for.
+void Endpoint::abort_tasks() {
+  const auto abort = [this](Task& task) { task.finish(status_); };
+  fetches_.abort(status_);
+  ucs::drain(offers_, abort);
+  questions_.abort(status_);
+  ucs::drain(other_tasks_, abort);
+  outbox_.abort(status_);
+  if (stream_) stream_->end(status_);
+}
+
+bool Endpoint::has_tasks() const {
+  return outbox_.has_operations() || !offers_.empty() || !questions_.empty() || !other_tasks_.empty() ||
+         !fetches_.empty();
+}
+
+bool Endpoint::is_wanted() const {
+  if (role_ == Role::kUnclaimed) return lent_ || (stream_ && stream_->is_readable());
+  return role_ != Role::kClosed || lent_;
+}
+
+void Endpoint::track(Task& task) { other_tasks_.push_back(task); }
+
+bool Endpoint::needs_flush() const {
+  // A failed endpoint's work is about to be aborted, and a flush that joins the line ends behind it.
+  if (status_ != UCS_OK) return discards_ != 0 && has_tasks();
+  return outbox_.has_operations() || !rma_.all_confirmed() || (lane_ && !lane_->flushed());
+}
+
+bool Endpoint::mid_exchange() const {
+  return status_ == UCS_OK && (!offers_.empty() || (exclusive_ && (!fetches_.empty() || outbox_.has_replies())));
+}
+
+// MPI libraries flush toward peers that have already finished, and have no handler to hear of it.
+ucs_status_t Endpoint::idle_flush_status() const { return peer_closed_ && !user_.handles_errors ? UCS_OK : status_; }
+
+void Endpoint::on_exchange_over() {
+  if (role_ == Role::kClosing) outbox_.pump_soon();
+}
+
+}  // namespace ucp

@@ -1,0 +1,150 @@
+// One end of a pair of endpoints. The n-th endpoint that a worker creates to a peer pairs with the
+// n-th that the peer creates to it, and the two share a lane.
+//
+// An endpoint that no user holds is passive: the peer connected first, or this side's user has closed
+// while the peer may still send. The lane ends when it fails, when either side closes by force, or when
+// neither user is left. An endpoint is freed only by its worker's progress or clean-up, so a callback
+// may close any endpoint without harm to the frames below it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "ucp/core/outbox.h"
+#include "ucp/proto/fetch.h"
+#include "ucp/rma/order.h"
+#include "ucp/rma/question.h"
+#include "uct/transport.h"
+
+struct ucp_ep {};
+
+namespace ucp {
+
+class Route;
+class Stream;
+class Worker;
+struct InUse;
+struct Throttled;
+
+// What the user gives to ucp_ep_create.
+struct EndpointUser {
+  ucp_err_handler_t error_handler{};  // Its argument is also the endpoint's user data.
+  bool handles_errors = false;
+  std::string name;
+};
+
+class Endpoint final : public ucp_ep,
+                       public ucs::Link<InUse>,
+                       public ucs::Link<Throttled>,
+                       uct::LaneOwner,
+                       uct::Completion,
+                       ucs::Callback {
+ public:
+  Endpoint(Worker& worker, uint64_t id, uct::LaneKey key);
+  ~Endpoint();
+
+  static Endpoint& of(ucp_ep_h handle) { return *static_cast<Endpoint*>(handle); }
+
+  Worker& worker() const { return worker_; }
+  uint64_t id() const { return id_; }
+  uct::LaneKey key() const { return key_; }
+  // UCS_OK until the lane ends.
+  ucs_status_t status() const { return status_; }
+  // The user holds it, and has not begun to close it.
+  bool is_open() const { return role_ == Role::kOpen; }
+  EndpointUser& user() { return user_; }
+  // Of the lane in use, or else of the one most likely to be. Null if there is neither.
+  const uct::LaneTraits* traits() const;
+
+  // Hands it to the user. Without a lane, it will follow `route` when it is first used.
+  void claim(EndpointUser user, std::unique_ptr<Route> route);
+  // The user gets its handle as an active message's reply endpoint, so it must outlive its lane.
+  ucp_ep_h lend() {
+    lent_ = true;
+    return this;
+  }
+  // For a client and server: either one's close ends the lane, which the other sees as a failure.
+  void make_exclusive() { exclusive_ = true; }
+
+  bool wants_lane() const { return !lane_ && status_ == UCS_OK; }
+  void attach(std::unique_ptr<uct::Lane> lane);
+  // Starts connecting unless that has begun. Returns status(). Runs no callback.
+  ucs_status_t connect();
+  uct::Lane* lane() const { return lane_.get(); }
+
+  // Ends the lane. Unfinished work completes with `status`, and then the error handler runs, both later.
+  void fail(ucs_status_t status, std::string_view reason);
+  // From now on the error handler is not called.
+  void begin_closing() { role_ = Role::kClosing; }
+  // The user has let go of it, and its work is done.
+  void release();
+  void close_by_force();
+  // The worker is being destroyed.
+  void shut_down();
+
+  Outbox& outbox() { return outbox_; }
+  // Connects if need be, and passes the operation to the outbox.
+  ucs_status_t submit(Operation& operation) {
+    return lane_ || connect() == UCS_OK ? outbox_.submit(operation) : status_;
+  }
+
+  // Lists a task that waits for something other than the outbox.
+  void track(Task& task);
+  // A sent offer, which a graceful close waits for.
+  void track_offer(Task& send) { offers_.push_back(send); }
+  Fetches& fetches() { return fetches_; }
+  RmaOrder& rma() { return rma_; }
+  Questions& questions() { return questions_; }
+  Stream& stream();
+
+  bool needs_flush() const;
+  // Whether closing now would cut a rendezvous or a reply short.
+  bool mid_exchange() const;
+  // What a flush reports when there is nothing to wait for.
+  ucs_status_t idle_flush_status() const;
+  // A rendezvous has ended, which a close may be waiting for.
+  void on_exchange_over();
+
+  uint8_t pressure_told = 0;  // What the peer was last asked for.
+
+ private:
+  enum class Role : uint8_t { kUnclaimed, kOpen, kClosing, kClosed };
+
+  void on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) override;
+  void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);
+  void on_peer_closed();
+  std::span<std::byte> landing(uint64_t word) override;
+  void on_failure(ucs_status_t status, std::string_view reason) override;
+  void on_complete(ucs_status_t status) override;
+  void run() override;
+
+  void discard_lane(uct::FlushMode mode);
+  void end(ucs_status_t status, uct::FlushMode mode);
+  void abort_tasks();
+  bool has_tasks() const;
+  bool is_wanted() const;
+
+  Worker& worker_;
+  Outbox outbox_;
+  RmaOrder rma_;
+  std::unique_ptr<uct::Lane> lane_;
+  std::unique_ptr<Route> route_;
+  std::unique_ptr<Stream> stream_;
+  Fetches fetches_;
+  Questions questions_;
+  ucs::List<Task, Task> offers_, other_tasks_;
+
+  uint64_t id_;
+  uct::LaneKey key_;
+  EndpointUser user_;
+  unsigned discards_ = 0;  // Of its lanes, which will each report back.
+  ucs_status_t status_ = UCS_OK;
+  Role role_ = Role::kUnclaimed;
+  bool lent_ = false;
+  bool exclusive_ = false;
+  bool peer_closed_ = false;
+  bool failure_reported_ = false;
+};
+
+}  // namespace ucp

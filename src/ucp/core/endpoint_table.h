@@ -1,0 +1,50 @@
+// Owns a worker's endpoints, and pairs them with the lanes that peers make.
+#pragma once
+
+#include <memory>
+
+#include "ucp/core/endpoint.h"
+#include "ucs/util/hash_map.h"
+
+namespace ucp {
+
+class EndpointTable : ucs::Pinned {
+ public:
+  explicit EndpointTable(Worker& worker) : worker_(worker) {}
+
+  // The next endpoint to that worker, which is there already if the peer connected first. `two_ended`
+  // asks that endpoints to this very worker pair with one another instead of each with itself.
+  Endpoint& next_to(uint64_t peer, bool two_ended);
+  // One that a lane with this key will be given to, if a peer makes it.
+  Endpoint& create(uct::LaneKey key);
+  void adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key);
+
+  // Ids are never reused. Null if that endpoint is gone.
+  Endpoint* find(uint64_t id) const;
+  size_t size() const { return by_id_.size(); }
+  std::vector<Endpoint*> all() const;
+
+  // Those that have had a lane, and so may have something to flush.
+  ucs::List<Endpoint, InUse>& in_use() { return in_use_; }
+  void note_in_use(Endpoint& endpoint);
+
+  // A later lane with its key belongs to a new endpoint.
+  void unpair(Endpoint& endpoint);
+  void destroy(Endpoint& endpoint);
+
+ private:
+  struct KeyHash {
+    size_t operator()(uct::LaneKey key) const { return ucs::SpreadBits{}(key.peer + ucs::SpreadBits{}(key.pair)); }
+  };
+  template <typename Value>
+  using KeyMap = tsl::robin_map<uct::LaneKey, Value, KeyHash>;
+
+  Worker& worker_;
+  uint64_t last_id_ = 0;
+  ucs::List<Endpoint, InUse> in_use_;
+  KeyMap<Endpoint*> by_key_;
+  KeyMap<uint64_t> created_;  // How many so far, by the key of the first.
+  ucs::HashMap<std::unique_ptr<Endpoint>> by_id_;
+};
+
+}  // namespace ucp

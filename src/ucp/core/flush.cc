@@ -1,0 +1,155 @@
+#include "ucp/core/flush.h"
+
+#include "ucp/core/endpoint.h"
+#include "ucp/core/worker.h"
+#include "ucp/rma/question.h"
+#include "ucs/sys/cpu.h"
+
+namespace ucp {
+namespace {
+
+// Asks the peer to confirm the one-sided operations before it, if there are any, and flushes the lane.
+class Flush : public Question, uct::Completion {
+ public:
+  explicit Flush(Endpoint& endpoint) : Question(endpoint) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    // The answer proves that everything before the question has arrived.
+    if (!endpoint().rma().confirmed_through(sequence())) return ask(lane, wire::kFlush, 0, {});
+    const ucs_status_t status = lane.flush(uct::FlushMode::kLocal, *this);
+    if (status == UCS_INPROGRESS) endpoint().track(*this);
+    return status;
+  }
+
+  void finish(ucs_status_t status) override { Task::finish(conclude(status)); }
+
+  // The final status, given the operation's own.
+  virtual ucs_status_t conclude(ucs_status_t status) {
+    const ucs_status_t fault = endpoint().rma().take_fault();
+    return status != UCS_OK ? status : fault;
+  }
+
+ private:
+  // After an error it ends with the endpoint's other work, behind what was posted before it.
+  void on_complete(ucs_status_t status) override {
+    if (status == UCS_OK) return finish(status);
+    endpoint().fail(status, "its lane could not be flushed");
+  }
+};
+
+class Close final : public Flush {
+ public:
+  using Flush::Flush;
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    return endpoint().mid_exchange() ? UCS_ERR_BUSY : Flush::advance(lane);
+  }
+
+  ucs_status_t conclude(ucs_status_t status) override {
+    status = Flush::conclude(status);
+    endpoint().release();
+    return status;
+  }
+};
+
+// Owns itself.
+class WorkerFlush final : public ucs::Callback {
+ public:
+  WorkerFlush(Worker& worker, Request& request) : worker_(worker), request_(request) {}
+
+  void expect_part() { ++parts_; }
+
+  void end_part(ucs_status_t status) {
+    // An endpoint that the user closed by force is simply no longer there.
+    if (status_ == UCS_OK && status != UCS_ERR_CANCELED) status_ = status;
+    if (--parts_ == 0) worker_.defer(*this);
+  }
+
+  void run() override {
+    if (worker_.discards().count() != 0) return worker_.discards().when_none(*this);
+    Request& request = request_;
+    const ucs_status_t status = status_;
+    delete this;
+    request.complete(status);
+  }
+
+ private:
+  Worker& worker_;
+  Request& request_;
+  size_t parts_ = 0;
+  ucs_status_t status_ = UCS_OK;
+};
+
+class FlushPart final : public Flush {
+ public:
+  FlushPart(Endpoint& endpoint, WorkerFlush& whole) : Flush(endpoint), whole_(whole) { whole_.expect_part(); }
+
+  ucs_status_t conclude(ucs_status_t status) override {
+    whole_.end_part(Flush::conclude(status));
+    return status;
+  }
+
+ private:
+  WorkerFlush& whole_;
+};
+
+ucs_status_t start(Endpoint& endpoint, Flush& flush, Request* request) {
+  ucs_status_t status = endpoint.outbox().submit(flush);
+  if (status != UCS_INPROGRESS) {
+    status = flush.conclude(status);
+    flush.destroy();
+  } else if (request != nullptr) {
+    flush.report_to(*request);
+  }
+  return status;
+}
+
+}  // namespace
+
+ucs_status_t flush_endpoint(Endpoint& endpoint, Request& request) {
+  ucs::full_fence();  // For puts into mapped memory.
+  if (endpoint.needs_flush()) return start(endpoint, Task::make<Flush>(endpoint), &request);
+  const ucs_status_t fault = endpoint.rma().take_fault();
+  return fault != UCS_OK ? fault : endpoint.idle_flush_status();
+}
+
+ucs_status_t flush_worker(Worker& worker, Request& request) {
+  ucs::full_fence();
+  WorkerFlush* whole = nullptr;
+  const auto need_whole = [&] {
+    if (whole != nullptr) return;
+    whole = new WorkerFlush(worker, request);
+    whole->expect_part();  // This call's own, so that it cannot end before the last part has begun.
+  };
+  ucs_status_t status = UCS_OK;
+  try {
+    for (Endpoint& endpoint : worker.endpoints().in_use()) {
+      if (endpoint.needs_flush()) {
+        need_whole();
+        start(endpoint, Task::make<FlushPart>(endpoint, *whole), nullptr);
+      } else if (status == UCS_OK) {
+        status = endpoint.rma().take_fault();
+      }
+    }
+    if (worker.discards().count() != 0) need_whole();
+  } catch (...) {
+    status = ucs::report_exception("worker flush");
+  }
+  if (whole == nullptr) return status;
+  whole->end_part(status);
+  return UCS_INPROGRESS;
+}
+
+ucs_status_t flush_and_close(Endpoint& endpoint, Request& request) {
+  ucs::full_fence();
+  if (endpoint.needs_flush() || endpoint.mid_exchange()) {
+    Flush& close = Task::make<Close>(endpoint);
+    endpoint.begin_closing();
+    return start(endpoint, close, &request);
+  }
+  const ucs_status_t fault = endpoint.rma().take_fault();
+  endpoint.release();
+  return fault;
+}
+
+}  // namespace ucp

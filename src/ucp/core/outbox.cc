@@ -1,0 +1,117 @@
+#include "ucp/core/outbox.h"
+
+#include "ucp/core/endpoint.h"
+#include "ucp/core/worker.h"
+
+namespace ucp {
+namespace {
+
+class Reply final : public Operation {
+ public:
+  Reply(Endpoint& endpoint, wire::Kind kind, uint64_t word, int64_t value)
+      : Operation(endpoint), kind_(kind), word_(word), value_(value) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    return lane.send(kind_, word_, ucs::bytes_of(value_)) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+  }
+
+ private:
+  wire::Kind kind_;
+  uint64_t word_;
+  int64_t value_;
+};
+
+}  // namespace
+
+void Outbox::set_lane(uct::Lane* lane) {
+  lane_ = lane;
+  if (lane != nullptr) {
+    protocols_ = {lane->traits(), endpoint_.worker().settings()};
+    if (has_operations() || has_replies()) pump_soon();
+  }
+  update_fast_path();
+}
+
+ucs_status_t Outbox::submit(Operation& operation) {
+  const bool first = operations_.empty();
+  operations_.push_back(operation);
+  const ucs_status_t status = first && lane_ != nullptr ? operation.advance(*lane_) : UCS_ERR_BUSY;
+  if (status != UCS_ERR_NO_RESOURCE && status != UCS_ERR_BUSY) {
+    operation.ucs::Link<Operation>::unlink();
+    return status;
+  }
+  if (status == UCS_ERR_NO_RESOURCE) wait_for_room();
+  fast_below_ = 0;
+  return UCS_INPROGRESS;
+}
+
+void Outbox::queue_reply(Operation& reply) {
+  replies_.push_back(reply);
+  if (!ucs::Link<Pending>::is_linked()) pump_soon();
+}
+
+void Outbox::reply(wire::Kind kind, uint64_t word, int64_t value) {
+  uct::Lane* lane = lane_for_reply();
+  if (lane != nullptr && lane->send(kind, word, ucs::bytes_of(value))) return;
+  if (lane_ != nullptr) queue_reply(Task::make<Reply>(endpoint_, kind, word, value));
+}
+
+void Outbox::pump() {
+  // The queues take turns at going first, so that neither starves.
+  replies_first_ = !replies_first_;
+  const bool had_replies = has_replies();
+  bool room = replies_first_ ? advance(replies_) && advance(operations_) : advance(operations_) && advance(replies_);
+  if (room && had_replies) room = advance(operations_);  // A close may have been waiting for them.
+  if (!room) wait_for_room();
+  update_fast_path();
+}
+
+void Outbox::pump_soon() { endpoint_.worker().defer(*this); }
+
+// False if the lane is full.
+bool Outbox::advance(Queue& queue) {
+  while (lane_ != nullptr && !queue.empty()) {
+    Operation& operation = queue.front();
+    const ucs_status_t status = operation.advance(*lane_);
+    if (status == UCS_ERR_NO_RESOURCE) return false;
+    if (status == UCS_ERR_BUSY) break;
+    operation.ucs::Link<Operation>::unlink();
+    if (status != UCS_INPROGRESS) operation.finish(status);
+  }
+  return true;
+}
+
+void Outbox::wait_for_room() {
+  if (!ucs::Link<Pending>::is_linked() && lane_->pending_add(*this) != UCS_OK) pump_soon();
+}
+
+bool Outbox::spend_on_eager(size_t size) {
+  if (allowance_ < 0) {
+    Worker& worker = endpoint_.worker();
+    if (allowance_granted_at_ == worker.progress_calls()) {
+      pump_soon();
+      return false;
+    }
+    allowance_granted_at_ = worker.progress_calls();
+    allowance_ = kEagerAllowance;
+  }
+  allowance_ -= cost_of(std::min<size_t>(size, kEagerAllowance));
+  return true;
+}
+
+void Outbox::set_pressure(uint8_t pressure) {
+  pressure_ = pressure;
+  pump();
+}
+
+void Outbox::update_fast_path() {
+  fast_below_ = free_lane() != nullptr && pressure_ == 0 ? protocols_.whole_below() : 0;
+}
+
+void Outbox::abort(ucs_status_t status) {
+  for (Queue* queue : {&replies_, &operations_}) {
+    ucs::drain(*queue, [status](Operation& operation) { operation.finish(status); });
+  }
+}
+
+}  // namespace ucp

@@ -1,0 +1,80 @@
+// An endpoint's way onto its lane: at once if nothing stands in line, otherwise through two queues.
+// The user's operations keep their order in one. Replies to the peer have the other, so that two
+// endpoints that each wait for a reply cannot block one another.
+#pragma once
+
+#include "ucp/core/task.h"
+#include "ucp/proto/selection.h"
+#include "ucp/proto/wire.h"
+#include "ucs/async/callback_queue.h"
+
+namespace ucp {
+
+class Outbox final : uct::Pending, ucs::Callback {
+ public:
+  explicit Outbox(Endpoint& endpoint) : endpoint_(endpoint) {}
+
+  // Null while there is no lane to use.
+  void set_lane(uct::Lane* lane);
+  ProtocolTable& protocols() { return protocols_; }
+
+  // The lane, if a message with this much payload may go out now as one record.
+  uct::Lane* lane_for_message(size_t size) {
+    if (size >= fast_below_ || allowance_ < 0) [[unlikely]]
+      return nullptr;
+    allowance_ -= cost_of(size);
+    return lane_;
+  }
+  // The lane, if no operation is waiting for it.
+  uct::Lane* free_lane() const { return operations_.empty() ? lane_ : nullptr; }
+
+  // Starts an operation or puts it in line. Returns UCS_INPROGRESS, or its final status, in which case
+  // the caller disposes of it.
+  ucs_status_t submit(Operation& operation);
+
+  // The lane, if no reply is waiting for it.
+  uct::Lane* lane_for_reply() const { return replies_.empty() ? lane_ : nullptr; }
+  void queue_reply(Operation& reply);
+  void reply(wire::Kind kind, uint64_t word, int64_t value = 0);
+
+  // Advances whatever can be advanced. Runs callbacks.
+  void pump();
+  void pump_soon();
+
+  // An eager message may be sent only if this returns true. Otherwise pump() will follow.
+  bool spend_on_eager(size_t size);
+
+  uint8_t pressure() const { return pressure_; }
+  void set_pressure(uint8_t pressure);
+
+  bool has_operations() const { return !operations_.empty(); }
+  bool has_replies() const { return !replies_.empty(); }
+  void abort(ucs_status_t status);
+
+ private:
+  using Queue = ucs::List<Operation, Operation>;
+
+  // A sender whose sends all complete at once never calls progress, and so would never hear that its
+  // receiver is over budget. After this much, one send waits for a progress call.
+  static constexpr long kEagerAllowance = long{2} << 20;
+  // Roughly what the receiver needs to keep the message.
+  static long cost_of(size_t size) { return static_cast<long>(size) + 128; }
+
+  void on_room() override { pump(); }
+  void run() override { pump(); }
+  bool advance(Queue& queue);
+  void wait_for_room();
+  void update_fast_path();
+
+  uct::Lane* lane_ = nullptr;
+  size_t fast_below_ = 0;  // Zero whenever a message must take the long way.
+  long allowance_ = kEagerAllowance;
+  Queue operations_, replies_;
+  Endpoint& endpoint_;
+  ProtocolTable protocols_;
+  uint64_t allowance_granted_at_ = 0;  // A count of progress calls.
+  uint8_t pressure_ = 0;
+  bool replies_first_ = false;
+};
+
+}  // namespace ucp

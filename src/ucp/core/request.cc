@@ -1,0 +1,72 @@
+#include "ucp/core/request.h"
+
+namespace ucp {
+namespace {
+
+constexpr size_t kSlotsPerChunk = 64;
+
+}  // namespace
+
+void Request::complete_with_callback(ucs_status_t status) {
+  // Once the status is out, another thread or the callback may free a request that is not yet released.
+  const auto callback = callback_;
+  const Style style = style_;
+  const bool released = released_;
+  const ucp_tag_recv_info_t received = info;
+  void* const user_data = user_data_;
+  const bool pooled = pooled_;
+  RequestPool& pool = *pool_;
+  status_.store(status, std::memory_order_release);
+  if (callback.send != nullptr) {
+    switch (style) {
+      case Style::kSend:
+        callback.send(handle(), status, user_data);
+        break;
+      case Style::kTagReceive:
+        callback.recv(handle(), status, &received, user_data);
+        break;
+      case Style::kLength:
+        callback.recv_stream(handle(), status, received.length, user_data);
+        break;
+    }
+  }
+  if (released) pool.recycle(*this, pooled);
+}
+
+RequestPool::~RequestPool() {
+  for (const auto& chunk : chunks_) {
+    for (size_t slot = 0; slot < kSlotsPerChunk; ++slot) {
+      auto* request = std::launder(reinterpret_cast<Request*>(&chunk[slot * lines_per_slot()]));
+      if (area_.cleanup != nullptr) area_.cleanup(request->handle());
+      request->~Request();
+    }
+  }
+}
+
+Request& RequestPool::lend() {
+  Request& request = acquire({}, Request::Style::kSend);
+  request.complete(UCS_OK);
+  lent_.insert(&request);
+  request.pooled_ = false;
+  return request;
+}
+
+[[gnu::noinline]] void RequestPool::grow() {
+  // Nothing is idle, so the stack may move.
+  idle_.resize((chunks_.size() + 1) * kSlotsPerChunk);
+  idle_top_ = idle_.data();
+  Line* chunk = chunks_.emplace_back(std::make_unique<Line[]>(kSlotsPerChunk * lines_per_slot())).get();
+  for (size_t slot = kSlotsPerChunk; slot-- > 0;) {
+    auto* request = new (&chunk[slot * lines_per_slot()]) Request(*this, true);
+    if (area_.init != nullptr) area_.init(request->handle());
+    *idle_top_++ = request;
+  }
+}
+
+[[gnu::noinline]] bool RequestPool::reclaim(Request& request) {
+  if (lent_.erase(&request) == 0) return false;
+  request.pooled_ = true;
+  return true;
+}
+
+}  // namespace ucp

@@ -1,0 +1,175 @@
+// What the user sees of an operation: its status, its callback and, for a receive, its buffer.
+// The user's handle points just past this object, at their own area.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <unordered_set>
+#include <vector>
+
+#include "ucp/api/ucp.h"
+#include "ucp/dt/buffer.h"
+#include "ucs/util/list.h"
+
+namespace ucp {
+
+class RequestPool;
+class Task;
+class Worker;
+
+class Request : public ucs::Link<> {
+ public:
+  // Which member of the callback union applies.
+  enum class Style : uint8_t { kSend, kTagReceive, kLength };
+  // Where a cancel finds it: among the posted tag receives, or through its `send`.
+  enum class Posting : uint8_t { kNone, kRecent, kIndexed, kSending };
+
+  static Request& of(void* handle) { return static_cast<Request*>(handle)[-1]; }
+  void* handle() { return this + 1; }
+
+  inline Worker& worker() const;
+  // Safe without the worker's lock. Once it is final, so is `info`.
+  ucs_status_t status() const { return status_.load(std::memory_order_acquire); }
+
+  // Closes the buffer and runs the callback. The request may be gone or reused when this returns.
+  inline void complete(ucs_status_t status);
+
+  // What a posting call returns, given the operation's status so far.
+  inline ucs_status_ptr_t outcome(ucs_status_t status, const ucp_request_param_t& param);
+
+  // Ends a request that the user will not be given. Its callback is not run.
+  inline void dismiss(ucs_status_t status);
+
+  // The user is done with it. Harmless if repeated.
+  inline void release(bool keep_callback);
+
+  Style style() const { return style_; }
+  bool released() const { return released_; }
+
+  Posting posting = Posting::kNone;
+
+ private:
+  friend class RequestPool;
+
+  Request(RequestPool& pool, bool pooled) : pooled_(pooled), pool_(&pool) {}
+
+  void complete_with_callback(ucs_status_t status);
+
+  std::atomic<ucs_status_t> status_ = UCS_OK;
+  Style style_ = Style::kSend;
+  bool pooled_;           // Otherwise the memory is the user's.
+  bool released_ = true;  // Also while it is idle in the pool.
+  RequestPool* pool_;
+  decltype(ucp_request_param_t::cb) callback_{};
+  void* user_data_ = nullptr;
+
+ public:
+  ucp_tag_recv_info_t info{};  // For every kind of receive, `length` is what arrived.
+  Buffer buffer;
+  ucp_tag_t tag = 0, tag_mask = 0;
+  union {
+    uint64_t posting_order = 0;
+    Task* send;
+  };
+};
+
+// Clients reserve this much below a request of their own, on the stack or inside another object.
+static_assert(sizeof(Request) == 128);
+
+// What ucp_init was told about the user's area.
+struct RequestArea {
+  size_t size = 0;
+  ucp_request_init_callback_t init = nullptr;
+  ucp_request_cleanup_callback_t cleanup = nullptr;
+};
+
+// A slot's user area is initialised once and then left alone, so slots last as long as the pool.
+class RequestPool : ucs::Pinned {
+ public:
+  RequestPool(Worker& worker, const RequestArea& area) : worker_(worker), area_(area) {}
+  ~RequestPool();
+
+  // A request in progress, in the user's memory if `param` says so.
+  Request& acquire(const ucp_request_param_t& param, Request::Style style) {
+    const uint32_t fields = param.op_attr_mask;
+    Request& request =
+        (fields & UCP_OP_ATTR_FIELD_REQUEST) != 0 ? *new (&Request::of(param.request)) Request(*this, false) : take();
+    request.status_.store(UCS_INPROGRESS, std::memory_order_relaxed);
+    request.posting = Request::Posting::kNone;
+    request.style_ = style;
+    request.released_ = false;
+    request.callback_ = (fields & UCP_OP_ATTR_FIELD_CALLBACK) != 0 ? param.cb : decltype(param.cb){};
+    request.user_data_ = (fields & UCP_OP_ATTR_FIELD_USER_DATA) != 0 ? param.user_data : nullptr;
+    return request;
+  }
+
+  // The callback may have freed the memory of a request that is not `pooled`.
+  void recycle(Request& request, bool pooled) {
+    if (pooled || (!lent_.empty() && reclaim(request))) [[likely]]
+      *idle_top_++ = &request;
+  }
+
+  // A slot for the user to pass back as their own request memory, until they free it.
+  Request& lend();
+
+  Worker& worker() const { return worker_; }
+  size_t in_use() const { return idle_.size() - (idle_top_ - idle_.data()); }
+
+ private:
+  struct alignas(64) Line {
+    std::byte bytes[64];
+  };
+
+  Request& take() {
+    if (idle_top_ == idle_.data()) [[unlikely]]
+      grow();
+    return **--idle_top_;
+  }
+  void grow();
+  bool reclaim(Request& request);
+  size_t lines_per_slot() const { return (sizeof(Request) + area_.size + sizeof(Line) - 1) / sizeof(Line); }
+
+  std::vector<Request*> idle_;  // A stack with room for every slot.
+  Request** idle_top_ = nullptr;
+  Worker& worker_;
+  RequestArea area_;
+  std::vector<std::unique_ptr<Line[]>> chunks_;
+  std::unordered_set<Request*> lent_;
+};
+
+inline Worker& Request::worker() const { return pool_->worker(); }
+
+inline void Request::complete(ucs_status_t status) {
+  buffer.close();
+  if (callback_.send != nullptr || released_) return complete_with_callback(status);
+  status_.store(status, std::memory_order_release);
+}
+
+inline ucs_status_ptr_t Request::outcome(ucs_status_t status, const ucp_request_param_t& param) {
+  void* const result = handle();
+  if (status == UCS_INPROGRESS) return result;
+  if ((param.op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) != 0) {
+    complete(status);
+    return result;
+  }
+  dismiss(status);
+  return UCS_STATUS_PTR(status);
+}
+
+inline void Request::dismiss(ucs_status_t status) {
+  buffer.close();
+  status_.store(status, std::memory_order_release);  // The user may read a request in their own memory.
+  if (pooled_) release(false);
+}
+
+inline void Request::release(bool keep_callback) {
+  if (released_) return;
+  released_ = true;
+  if (status_.load(std::memory_order_relaxed) != UCS_INPROGRESS) {
+    pool_->recycle(*this, pooled_);
+  } else if (!keep_callback) {
+    callback_.send = nullptr;
+  }
+}
+
+}  // namespace ucp

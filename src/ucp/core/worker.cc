@@ -1,0 +1,192 @@
+#include "ucp/core/worker.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <thread>
+
+#include "ucp/core/params.h"
+#include "ucs/async/timer.h"
+#include "ucs/log/log.h"
+#include "ucs/sys/cpu.h"
+#include "ucs/sys/host.h"
+#include "uct/self/self.h"
+
+namespace ucp {
+namespace {
+
+using Params = ucp_worker_params_t;
+
+// After a sleep the reactor has something for certain, and a busy sleeper will be back before long.
+constexpr unsigned kPollsAfterArming = 16;
+
+ucs_thread_mode_t thread_mode_of(const Params& params) {
+  const auto mode = field_or(params, UCP_WORKER_PARAM_FIELD_THREAD_MODE, &Params::thread_mode, UCS_THREAD_MODE_SINGLE);
+  if (static_cast<unsigned>(mode) >= UCS_THREAD_MODE_LAST) {
+    throw ucs::Error(UCS_ERR_INVALID_PARAM, "thread mode {} does not exist", static_cast<int>(mode));
+  }
+  return mode;
+}
+
+std::string name_of(const Params& params) {
+  if (const char* name = field_or(params, UCP_WORKER_PARAM_FIELD_NAME, &Params::name)) return name;
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  return fmt::format("{:.20}:{}", host.data(), getpid());
+}
+
+// Raises a flag for as long as it lives.
+class Raised : ucs::Pinned {
+ public:
+  explicit Raised(bool& flag) : flag_(flag) { flag_ = true; }
+  ~Raised() { flag_ = false; }
+
+ private:
+  bool& flag_;
+};
+
+}  // namespace
+
+Worker::Worker(Context& context, const Params& params)
+    : features_(context.features()),
+      leaks_are_fine_(
+          (field_or(params, UCP_WORKER_PARAM_FIELD_FLAGS, &Params::flags) & UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK) != 0),
+      thread_mode_(thread_mode_of(params)),
+      context_(context.shared_from_this()),
+      id_{ucs::random_word(), ucs::random_word()},
+      client_id_(field_or(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, &Params::client_id)),
+      name_(name_of(params)),
+      reactor_(context.service()),
+      requests_(*this, context.request_area()),
+      messages_(*this, settings().max_unexpected,
+                field_or(params, UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT, &Params::am_alignment, 1)),
+      tags_(messages_),
+      active_messages_(messages_),
+      regions_(context.regions()),
+      endpoints_(*this),
+      discards_(*this) {
+  if (thread_mode_ == UCS_THREAD_MODE_MULTI) lock_ = std::make_unique<ucs::BiasedLock>();
+  if (may_sleep()) wakeup_ = std::make_unique<Wakeup>(reactor_, params);
+  open_transports();
+}
+
+void Worker::open_transports() {
+  // Whatever the settings say, a worker can reach itself.
+  const uct::Component& self = uct::self::component();
+  add_transport(self.open(*this, {}));
+  for (const auto& [component, devices] : context_->components()) {
+    if (component != &self) add_transport(component->open(*this, devices));
+  }
+}
+
+Worker::~Worker() {
+  const Guard guard(*this);
+  const Raised busy(in_callback_);
+  dying_ = true;
+  try {
+    while (endpoints_.size() != 0 || !deferred_.empty() || discards_.count() != 0) {
+      for (Endpoint* endpoint : endpoints_.all()) endpoint->shut_down();
+      finish_discards();
+    }
+  } catch (...) {
+    ucs::report_exception("ucp_worker_destroy");
+    discards_.abandon_all();
+  }
+  tags_.drop_receives();
+  if (requests_.in_use() != 0 && !leaks_are_fine_) {
+    ucs::log::warn("worker {} is destroyed with {} requests not yet freed", name_, requests_.in_use());
+  }
+}
+
+// Completed sends get as long to leave as a silent peer gets to speak, and cancelling gets a second more.
+void Worker::finish_discards() {
+  const auto cancel_at = ucs::Clock::now() + settings().peer_timeout;
+  do {
+    reactor_.keep_polling(0);
+    if (poll() == 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
+    const auto now = ucs::Clock::now();
+    if (now > cancel_at) discards_.cancel_all();
+    if (now > cancel_at + std::chrono::seconds(1)) discards_.abandon_all();
+  } while (discards_.count() != 0);
+}
+
+void Worker::adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) {
+  if (dying_) return discards_.start(std::move(lane), uct::FlushMode::kCancel, [](uct::Pending& /*none*/) {});
+  endpoints_.adopt(std::move(lane), key);
+}
+
+unsigned Worker::progress() noexcept {
+  unsigned events = 0;
+  bool yield = false;
+  try {
+    const Guard guard(*this);
+    if (in_callback_) [[unlikely]]
+      return 0;
+    const Raised busy(in_callback_);
+    events = poll();
+    yield = idle_.should_yield(events != 0);
+  } catch (...) {
+    ucs::report_exception("ucp_worker_progress");
+  }
+  if (yield) [[unlikely]]
+    idle_.yield();
+  return events;
+}
+
+void Worker::pause() {
+  const bool yield = [this] {
+    const Guard guard(*this);
+    return idle_.should_yield(false);
+  }();
+  yield ? idle_.yield() : ucs::relax();
+}
+
+[[gnu::always_inline]] inline unsigned Worker::poll() {
+  ++progress_calls_;
+  unsigned events = 0;
+  if (reactor_.due()) [[unlikely]]
+    events = poll_reactor();
+  for (const auto& transport : transports_) {
+    if (transport->active()) events += transport->progress();
+  }
+  if (!deferred_.empty() || !cleanup_.empty() || armed_) [[unlikely]]
+    events = run_callbacks(events);
+  return events;
+}
+
+[[gnu::noinline]] unsigned Worker::poll_reactor() {
+  if (!lock_) armed_ = false;  // Its one thread is evidently awake.
+  return reactor_.dispatch();
+}
+
+[[gnu::noinline]] unsigned Worker::run_callbacks(unsigned events) {
+  events += deferred_.run();
+  events += cleanup_.run();
+  // Another thread may be asleep, and this one has just taken the event that was to wake it.
+  if (events != 0) rouse();
+  return events;
+}
+
+void Worker::clean_up() {
+  if (in_callback_) return;
+  const Raised busy(in_callback_);
+  cleanup_.run();
+}
+
+bool Worker::arm() {
+  reactor_.keep_polling(kPollsAfterArming);
+  if (wakeup_->take_signal() || !deferred_.empty() || !cleanup_.empty()) return false;
+  for (const auto& transport : transports_) {
+    if (!transport->arm()) return false;
+  }
+  if (reactor_.ready()) return false;
+  armed_ = true;
+  return true;
+}
+
+[[gnu::noinline]] void Worker::disarm() {
+  armed_ = false;
+  wakeup_->signal();
+}
+
+}  // namespace ucp

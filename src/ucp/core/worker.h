@@ -1,0 +1,150 @@
+// A worker: the transports, queues and endpoints that one progress loop drives.
+// Every use of it, or of anything that it owns, is under its Guard.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ucp/am/active_messages.h"
+#include "ucp/core/context.h"
+#include "ucp/core/discard.h"
+#include "ucp/core/endpoint_table.h"
+#include "ucp/core/wakeup.h"
+#include "ucp/proto/message.h"
+#include "ucp/proto/send.h"
+#include "ucp/stream/stream.h"
+#include "ucp/tag/matcher.h"
+#include "ucs/thread/biased_lock.h"
+#include "ucs/thread/idle_policy.h"
+
+struct ucp_worker {};
+
+namespace ucp {
+
+class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
+ public:
+  // Holds the worker's lock, if it has one.
+  class Guard : ucs::Pinned {
+   public:
+    explicit Guard(Worker& worker) : lock_(worker.lock_.get()) {
+      if (lock_ != nullptr) seat_ = lock_->lock();
+    }
+    ~Guard() {
+      if (lock_ != nullptr) lock_->unlock(seat_);
+    }
+
+   private:
+    ucs::BiasedLock* lock_;
+    ucs::BiasedLock::Seat* seat_ = nullptr;
+  };
+
+  Worker(Context& context, const ucp_worker_params_t& params);
+  // Cancels unfinished sends, with their callbacks, and finishes every discard.
+  ~Worker();
+
+  static Worker& of(ucp_worker_h handle) { return *static_cast<Worker*>(handle); }
+
+  // Takes the Guard itself, so as to give up the core without it. Does nothing inside a callback.
+  unsigned progress() noexcept;
+  // One turn of a spin that waits for something other than progress. Takes the Guard itself.
+  void pause();
+  bool in_callback() const { return in_callback_; }
+  uint64_t progress_calls() const { return progress_calls_; }
+
+  // Runs the callback from progress.
+  void defer(ucs::Callback& callback) {
+    deferred_.schedule(callback);
+    rouse();
+  }
+  // The same for a step of teardown, which clean_up() runs too.
+  void defer_cleanup(ucs::Callback& callback) {
+    callback.unschedule();
+    cleanup_.schedule(callback);
+    rouse();
+  }
+  // Releases what closed endpoints held, unless the stack is inside a callback.
+  void clean_up();
+
+  // Null without UCP_FEATURE_WAKEUP.
+  Wakeup* wakeup() const { return wakeup_.get(); }
+  // False if there is work. Otherwise any later work makes the wakeup descriptor readable.
+  bool arm();
+
+  Context& context() const { return *context_; }
+  bool has_feature(uint64_t feature) const { return (features_ & feature) != 0; }
+  ucs_thread_mode_t thread_mode() const { return thread_mode_; }
+  const std::string& name() const { return name_; }
+  uint64_t client_id() const { return client_id_; }
+
+  const std::vector<std::unique_ptr<uct::Transport>>& transports() const { return transports_; }
+  void add_transport(std::unique_ptr<uct::Transport> transport) { transports_.push_back(std::move(transport)); }
+
+  ucs::Pool& pool() { return pool_; }
+  RequestPool& requests() { return requests_; }
+  MessageStore& messages() { return messages_; }
+  TagMatcher& tags() { return tags_; }
+  ActiveMessages& active_messages() { return active_messages_; }
+  ucs::List<Stream, Stream>& ready_streams() { return ready_streams_; }
+  OpenOffers& offers() { return offers_; }
+  RegionGate& regions() { return regions_; }
+  EndpointTable& endpoints() { return endpoints_; }
+  Discards& discards() { return discards_; }
+
+  // How many times ucp_worker_fence was called.
+  uint64_t fences() const { return fences_; }
+  void fence() { ++fences_; }
+
+  const ucs::Settings& settings() const override { return context_->settings(); }
+  uct::WorkerId id() const override { return id_; }
+  ucs::Reactor& reactor() override { return reactor_; }
+  ucs::ServiceThread& service() override { return context_->service(); }
+  bool may_sleep() const override { return has_feature(UCP_FEATURE_WAKEUP); }
+  void adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) override;
+  void rouse() override {
+    if (armed_) [[unlikely]]
+      disarm();
+  }
+
+ private:
+  void open_transports();
+  inline unsigned poll();
+  unsigned poll_reactor();
+  unsigned run_callbacks(unsigned events);
+  void disarm();
+  void finish_discards();
+
+  // In the order in which they may be destroyed, last first.
+  std::unique_ptr<ucs::BiasedLock> lock_;
+  uint64_t features_;
+  bool in_callback_ = false;
+  bool armed_ = false;
+  bool dying_ = false;
+  bool leaks_are_fine_;
+  ucs_thread_mode_t thread_mode_;
+  uint64_t progress_calls_ = 1;
+  uint64_t fences_ = 0;
+  ucs::IdlePolicy idle_;
+  ucs::CallbackQueue deferred_, cleanup_;
+
+  std::shared_ptr<Context> context_;
+  uct::WorkerId id_;
+  uint64_t client_id_;
+  std::string name_;
+  ucs::Reactor reactor_;
+  std::unique_ptr<Wakeup> wakeup_;
+  std::vector<std::unique_ptr<uct::Transport>> transports_;
+
+  ucs::Pool pool_;
+  RequestPool requests_;
+  MessageStore messages_;
+  TagMatcher tags_;
+  ActiveMessages active_messages_;
+  ucs::List<Stream, Stream> ready_streams_;
+  OpenOffers offers_;
+  RegionGate regions_;
+  EndpointTable endpoints_;
+  Discards discards_;
+};
+
+}  // namespace ucp

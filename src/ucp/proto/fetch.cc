@@ -1,0 +1,152 @@
+#include "ucp/proto/fetch.h"
+
+#include "ucp/core/worker.h"
+
+namespace ucp {
+namespace {
+
+// What one progress call reads of one message, so that a huge one does not shut out other peers.
+constexpr size_t kSlice = size_t{16} << 20;
+
+class Assembly final : public Fetch {
+ public:
+  Assembly(Endpoint& endpoint, MessagePtr filling) : Fetch(endpoint, *filling), message_(std::move(filling)) {}
+
+  void finish(ucs_status_t status) override {
+    Endpoint& from = endpoint();
+    MessagePtr whole = std::move(message_);
+    destroy();
+    if (status != UCS_OK) return;  // Like a record that never came.
+    whole->state = Message::State::kHere;
+    deliver(from, std::move(whole));
+  }
+
+ private:
+  MessagePtr message_;
+};
+
+}  // namespace
+
+Fetch::Fetch(Endpoint& endpoint, Message& filling) : Fetch(endpoint, filling.offer, own_target_) {
+  own_target_.open({filling.body().data(), filling.length()}, Buffer::Use::kUnpack);
+  filling.offer.id = 0;
+}
+
+Fetch::~Fetch() { endpoint().on_exchange_over(); }
+
+void Fetch::start() {
+  if ((offer_.flags & wire::Offer::kPush) != 0) return endpoint().fetches().add_awaiting(wire::kPushed, *this);
+  endpoint().fetches().add_reading(*this);
+  endpoint().worker().defer(*this);
+}
+
+void Fetch::run() {
+  uct::Lane* lane = endpoint().lane();
+  if (lane == nullptr) return;  // It is about to be aborted.
+  Outbox& outbox = endpoint().outbox();
+  const bool staged = target_.is_generic() && (offer_.flags & wire::Offer::kPieces) == 0;
+  if (staged && !staging_) staging_.reset(new (std::nothrow) std::byte[offer_.length]);
+  const ucs_status_t status = staged && !staging_ ? UCS_ERR_NO_MEMORY : read(*lane);
+  if (status == UCS_INPROGRESS) return endpoint().worker().defer(*this);
+  if (status == UCS_ERR_UNSUPPORTED) {
+    ucs::Link<Task>::unlink();
+    endpoint().fetches().add_awaiting(wire::kPulled, *this);
+    return outbox.reply(wire::kPull, offer_.id, static_cast<int64_t>(received_));
+  }
+  outbox.reply(wire::kDone, offer_.id, status);
+  status == UCS_OK ? conclude() : finish(status);
+}
+
+// UCS_ERR_UNSUPPORTED: the rest must be sent.
+ucs_status_t Fetch::read(uct::Lane& lane) {
+  for (const size_t stop = received_ + kSlice; left() != 0;) {
+    if (received_ >= stop) return UCS_INPROGRESS;
+    std::span<std::byte> to = landing();
+    // Short iov entries are not worth a system call each.
+    if (offer_.address == 0 || to.size() < std::min(left(), lane.traits().eager_limit)) return UCS_ERR_UNSUPPORTED;
+    to = to.first(std::min(to.size(), kSlice));
+    const ucs_status_t status = lane.read(to, offer_.address + received_);
+    if (status != UCS_OK) return status;
+    advance(to.size());
+  }
+  return UCS_OK;
+}
+
+std::span<std::byte> Fetch::landing() {
+  if (staging_) return {staging_.get() + received_, left()};
+  const auto window = target_.window();
+  return window.first(std::min(window.size(), left()));
+}
+
+void Fetch::advance(size_t size) {
+  received_ += size;
+  if (!staging_) target_.skip(size);
+}
+
+void Fetch::on_data(ucs::Bytes data) {
+  wire::expect(data.size() <= left());
+  const auto place = landing();
+  if (data.size() <= place.size()) {
+    if (data.data() != place.data()) ucs::copy(place.data(), data);
+    advance(data.size());
+  } else {
+    received_ += data.size();
+    if (unpack_status_ == UCS_OK) unpack_status_ = target_.unpack(data);
+  }
+  if (left() == 0) conclude();
+}
+
+void Fetch::on_abandoned(ucs_status_t status) {
+  wire::expect(status != UCS_OK);
+  finish(status);
+}
+
+void Fetch::conclude() { finish(staging_ ? target_.unpack({staging_.get(), offer_.length}) : unpack_status_); }
+
+void Fetches::abort(ucs_status_t status) {
+  for (auto* list : {&awaiting_[wire::kPulled], &reading_, &awaiting_[wire::kPushed]}) {
+    ucs::drain(*list, [status](Fetch& fetch) { fetch.finish(status); });
+  }
+}
+
+ucs_status_t receive_message(Message& message, Request& request) {
+  request.info.length = message.length();
+  if (message.length() > request.buffer.left()) {
+    message.acknowledge(UCS_OK);
+    return UCS_ERR_MESSAGE_TRUNCATED;
+  }
+  if (message.state == Message::State::kHere) {
+    message.acknowledge(UCS_OK);
+    return request.buffer.unpack(message.body());
+  }
+  Endpoint* sender = message.sender();
+  if (sender == nullptr) return UCS_ERR_CONNECTION_RESET;
+  auto& fetch = Task::make<Fetch>(*sender, message.offer, request.buffer);
+  fetch.report_to(request);
+  fetch.start();
+  return UCS_INPROGRESS;
+}
+
+void assemble(Endpoint& from, const Message& offered) {
+  MessagePtr filling = from.worker().messages().make(from, offered.kind, offered.word, offered.offer, offered.header(),
+                                                     Message::State::kFilling);
+  Task::make<Assembly>(from, std::move(filling)).start();
+}
+
+void on_offer(Endpoint& from, wire::Kind kind, uint64_t word, ucs::Bytes payload) {
+  const auto offer = wire::take<wire::Offer>(payload);
+  const bool pushed = (offer.flags & wire::Offer::kPush) != 0;
+  wire::expect(pushed ? offer.length != 0 && !from.fetches().awaits(wire::kPushed) : offer.id != 0);
+  MessagePtr message = from.worker().messages().make(from, kind, word, offer, payload, Message::State::kOffered);
+  // No later message can come before the last fragment, so delivering only then keeps the order.
+  pushed ? assemble(from, *message) : deliver(from, std::move(message));
+}
+
+void on_sync_message(Endpoint& from, uint64_t tag, ucs::Bytes payload) {
+  const auto id = wire::take<uint64_t>(payload);
+  MessagePtr message = from.worker().messages().copy(from, wire::kTag, tag, {}, payload);
+  message->offer.id = id;
+  deliver(from, std::move(message));
+}
+
+}  // namespace ucp

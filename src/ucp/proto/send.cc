@@ -1,0 +1,172 @@
+#include "ucp/proto/send.h"
+
+#include "ucp/core/worker.h"
+#include "ucs/log/log.h"
+
+namespace ucp {
+namespace {
+
+ucs_status_t pack_failure() {
+  return ucs::fail(UCS_ERR_INVALID_PARAM,
+                   "a generic datatype's pack gave no bytes, though its packed_size promised more");
+}
+
+// The header's copy follows the object.
+class Send final : public Operation {
+ public:
+  Send(Endpoint& endpoint, const Envelope& envelope, UserData data) : Operation(endpoint), envelope_(envelope) {
+    body_.open(data, Buffer::Use::kPack);
+    ucs::copy(reinterpret_cast<std::byte*>(this + 1), envelope.header);
+    envelope_.header = ucs::bytes_at(this + 1, envelope.header.size());
+  }
+
+  ~Send() override {
+    if (id_ == 0) return;
+    endpoint().worker().offers().by_id.erase(id_);
+    endpoint().on_exchange_over();
+  }
+
+  // Null unless it is this endpoint's and waits for an answer.
+  static Send* find(Endpoint& endpoint, uint64_t id) {
+    const auto& offers = endpoint.worker().offers().by_id;
+    const auto found = offers.find(id);
+    auto* send = found != offers.end() ? static_cast<Send*>(found->second) : nullptr;
+    return send != nullptr && &send->endpoint() == &endpoint && send->stage_ == Stage::kOffered ? send : nullptr;
+  }
+
+  bool all_or_nothing() const override { return !envelope_.synchronous && choose() == Protocol::kWhole; }
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    if (stage_ != Stage::kNew) return send_data(lane);
+    Outbox& outbox = endpoint().outbox();
+    if (envelope_.kind == wire::kAm && (outbox.pressure() & wire::kHoldAms) != 0) return UCS_ERR_BUSY;
+    const Protocol protocol = choose();
+    if (protocol == Protocol::kRendezvous && cancelled_) return UCS_ERR_CANCELED;
+    if (protocol != Protocol::kRendezvous && !outbox.spend_on_eager(body_.size())) return UCS_ERR_BUSY;
+    return protocol == Protocol::kWhole ? send_whole(lane) : send_offer(lane, protocol == Protocol::kPush);
+  }
+
+  // Only a tagged rendezvous can wait for ever with the user's buffer, so only that is taken back.
+  void cancel() override {
+    if (envelope_.kind != wire::kTag || std::exchange(cancelled_, true)) return;
+    if (stage_ == Stage::kOffered && body_.left() != 0) endpoint().outbox().reply(wire::kRetract, id_);
+  }
+
+  void pull(uint64_t offset) {
+    wire::expect(offset < body_.left() && offset <= body_.window().size());
+    body_.skip(offset);
+    stage_ = Stage::kPulled;
+    endpoint().outbox().queue_reply(*this);
+  }
+
+ private:
+  enum class Stage : uint8_t { kNew, kPushing, kOffered, kPulled };
+
+  size_t prefix() const { return envelope_.synchronous ? sizeof id_ : envelope_.header.size(); }
+
+  Protocol choose() const {
+    Outbox& outbox = endpoint().outbox();
+    const bool throttled = envelope_.kind != wire::kAm && (outbox.pressure() & wire::kOfferOnly) != 0;
+    const Protocol protocol =
+        outbox.protocols().for_message(body_.size(), prefix(), throttled ? Demand::kRendezvous : envelope_.demand);
+    return protocol == Protocol::kPush && envelope_.synchronous ? Protocol::kRendezvous : protocol;
+  }
+
+  ucs_status_t send_whole(uct::Lane& lane) {
+    const size_t size = prefix() + body_.size();
+    std::byte* record = lane.reserve(size);
+    if (record == nullptr) return UCS_ERR_NO_RESOURCE;
+    std::byte* body = envelope_.synchronous ? record + sizeof id_ : record;
+    while (body_.left() != 0) {
+      if (body_.pack({body + body_.done(), body_.left()}) == 0) return pack_failure();
+    }
+    if (!envelope_.synchronous) {
+      ucs::copy(body + body_.size(), envelope_.header);
+      lane.commit(envelope_.kind, envelope_.word, size);
+      return UCS_OK;
+    }
+    open_offer();
+    ucs::store(record, id_);
+    lane.commit(wire::kTagSync, envelope_.word, size);
+    return UCS_INPROGRESS;
+  }
+
+  ucs_status_t send_offer(uct::Lane& lane, bool push) {
+    const size_t size = sizeof(wire::Offer) + envelope_.header.size();
+    std::byte* record = lane.reserve(size);
+    if (record == nullptr) return UCS_ERR_NO_RESOURCE;
+    wire::Offer offer{body_.size(), 0, 0, body_.is_generic() ? wire::Offer::kPieces : uint64_t{0}};
+    if (push) {
+      stage_ = Stage::kPushing;
+      offer.flags |= wire::Offer::kPush;
+    } else {
+      open_offer();
+      offer.id = id_;
+      const auto window = body_.window();
+      if (lane.traits().reads && window.size() == body_.size())
+        offer.address = reinterpret_cast<uintptr_t>(window.data());
+    }
+    ucs::store(record, offer);
+    ucs::copy(record + sizeof offer, envelope_.header);
+    lane.commit(wire::offer_for(envelope_.kind), envelope_.word, size);
+    return push ? send_data(lane) : UCS_INPROGRESS;
+  }
+
+  void open_offer() {
+    OpenOffers& offers = endpoint().worker().offers();
+    offers.by_id.emplace(offers.last_id + 1, this);
+    id_ = ++offers.last_id;
+    stage_ = Stage::kOffered;
+    endpoint().track_offer(*this);
+  }
+
+  ucs_status_t send_data(uct::Lane& lane) {
+    const wire::Flow flow = stage_ == Stage::kPushing ? wire::kPushed : wire::kPulled;
+    const uct::LaneTraits& traits = lane.traits();
+    while (body_.left() != 0) {
+      const size_t most = std::min(body_.left(), traits.max_record);
+      if (const auto window = body_.window(); window.size() >= most) {
+        const auto piece = window.first(std::min(window.size(), traits.max_bulk));
+        if (!lane.send(wire::kData, flow, piece)) return UCS_ERR_NO_RESOURCE;
+        body_.skip(piece.size());
+        continue;
+      }
+      std::byte* record = lane.reserve(std::max(most, sizeof(wire::Status)));
+      if (record == nullptr) return UCS_ERR_NO_RESOURCE;
+      const size_t packed = body_.pack({record, most});
+      if (packed == 0) {
+        ucs::store(record, wire::Status{UCS_ERR_INVALID_PARAM});
+        lane.commit(wire::kAbandon, flow, sizeof(wire::Status));
+        return pack_failure();
+      }
+      lane.commit(wire::kData, flow, packed);
+    }
+    return UCS_OK;
+  }
+
+  Envelope envelope_;
+  Buffer body_;
+  uint64_t id_ = 0;
+  Stage stage_ = Stage::kNew;
+  bool cancelled_ = false;
+};
+
+}  // namespace
+
+Operation& make_send(Endpoint& endpoint, const Envelope& envelope, UserData data) {
+  return Task::make_with_extra<Send>(envelope.header.size(), endpoint, envelope, data);
+}
+
+void on_pull(Endpoint& endpoint, uint64_t id, uint64_t offset) {
+  Send* send = Send::find(endpoint, id);
+  wire::expect(send != nullptr);
+  send->pull(offset);
+}
+
+void on_done(Endpoint& endpoint, uint64_t id, ucs_status_t status) {
+  Send* send = Send::find(endpoint, id);
+  wire::expect(send != nullptr);
+  send->finish(status);
+}
+
+}  // namespace ucp

@@ -1,0 +1,122 @@
+// The records that endpoints exchange over a lane. Both ends have the same byte order, since an address
+// with the other order is refused.
+#pragma once
+
+#include <cstdint>
+
+#include "ucs/util/error.h"
+#include "uct/lane.h"
+
+namespace ucp::wire {
+
+// With the meaning of each record's word, and its payload.
+enum Kind : uct::Kind {
+  kData = uct::kBulk,  // Flow; the next bytes of that flow's oldest transfer.
+  kAbandon,            // Flow; Status. Ends that transfer early.
+
+  // The word of a message is its tag, its AmWord, or nothing for a stream.
+  kTag,          // Body.
+  kAm,           // Body, then header.
+  kStream,       // Body.
+  kTagOffer,     // Offer.
+  kAmOffer,      // Offer, then header.
+  kStreamOffer,  // Offer.
+  kTagSync,      // Offer id, then body.
+  kPull,         // Offer id; the offset from which to send its body as kPulled data.
+  kDone,         // Offer id; Status. The receiver has no more use for the sender's buffer.
+  kRetract,      // Offer id. Asks for kDone, with UCS_ERR_CANCELED if that tagged message is still unmatched.
+
+  kThrottle,  // Pressure.
+  kClosed,    // The user has closed the endpoint at that end.
+
+  // The word of a one-sided operation is the token of the target's region.
+  kPut,      // Address, then bytes. Answered only by kFault.
+  kPutFrom,  // FarRange. The target reads the bytes from the origin, and sends kAnswer.
+  kGet,      // Range. Answered by kGotten data, or by kAnswer if it fails.
+  kCheck,    // Range. kAnswer tells whether it may be read.
+  kAtomic,   // Atomic. Answered by kAnswer if it fetches, and otherwise only by kFault.
+  kFlush,    // Answered by kAnswer.
+  kAnswer,   // The value fetched; Status. Answers come in the order of their questions.
+  kFault,    // Nothing; Status.
+};
+
+constexpr Kind offer_for(Kind message) { return static_cast<Kind>(message + (kTagOffer - kTag)); }
+constexpr Kind message_for(Kind offer) { return static_cast<Kind>(offer - (kTagOffer - kTag)); }
+
+// Each has one transfer in motion at a time, but the three interleave.
+enum Flow : uint64_t { kPushed, kPulled, kGotten };
+
+// Announces a body that does not travel in the same record.
+struct Offer {
+  enum Flags : uint64_t {
+    kPush = 1,    // It follows at once, as kPushed data.
+    kPieces = 2,  // Each data record is one call of a generic datatype's pack.
+  };
+
+  uint64_t length;
+  uint64_t id;       // Zero if the sender wants no answer.
+  uint64_t address;  // Where the receiver may read it in the sender's memory, or zero.
+  uint64_t flags;
+};
+
+struct AmWord {
+  uint16_t id;
+  uint16_t wants_reply;
+  uint32_t header_length;
+};
+
+// What a receiver over its budget asks of a sender.
+enum Pressure : uint8_t {
+  kOfferOnly = 1,  // Send tags and streams by rendezvous.
+  kHoldAms = 2,    // Keep active messages back. Their handlers may not expect a rendezvous.
+};
+
+struct Range {
+  uint64_t address;
+  uint64_t length;
+};
+
+struct FarRange {
+  Range range;
+  uint64_t source;
+};
+
+struct Atomic {
+  uint64_t address;
+  uint64_t operand;
+  uint64_t replacement;  // For compare-and-swap, whose operand is the comparand.
+  uint32_t opcode;       // A ucp_atomic_op_t.
+  uint16_t size;
+  uint16_t fetch;
+};
+
+using Status = int64_t;
+
+static_assert(sizeof(Offer) == 32 && sizeof(AmWord) == 8 && sizeof(FarRange) == 24 && sizeof(Atomic) == 32);
+
+inline constexpr size_t kMaxAmHeader = 8192;
+static_assert(sizeof(Offer) + kMaxAmHeader <= uct::kLeastMaxRecord);
+
+// Whatever a peer sent is checked with this before it is used. The exception fails that endpoint.
+[[noreturn, gnu::cold, gnu::noinline]] inline void reject() {
+  throw ucs::Error(UCS_ERR_IO_ERROR, "it sent a malformed record");
+}
+inline void expect(bool well_formed) {
+  if (!well_formed) [[unlikely]]
+    reject();
+}
+
+template <typename T>
+T take(ucs::Bytes& payload) {
+  T value{};
+  expect(ucs::take(payload, value));
+  return value;
+}
+
+inline ucs_status_t take_status(ucs::Bytes payload) {
+  const auto status = take<Status>(payload);
+  expect(status <= UCS_OK && status > UCS_ERR_LAST);
+  return static_cast<ucs_status_t>(status);
+}
+
+}  // namespace ucp::wire

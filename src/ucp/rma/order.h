@@ -1,0 +1,65 @@
+// What an endpoint knows about its one-sided operations that went by record, which is what flush and
+// fence need.
+//
+// They are numbered as they are posted. The target takes them in that order, so any answer confirms
+// all before it, and a fence needs no waiting between them, with one exception: the target may read a
+// get's bytes late. An access to mapped memory takes no record, so after a fence it waits for them all.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "ucs/type/status.h"
+
+namespace ucp {
+
+class RmaOrder {
+ public:
+  enum class Path : uint8_t { kMapped, kRecords };
+
+  uint64_t issued() const { return issued_; }
+  void issue() { ++issued_; }
+  void issue_get() { last_get_ = ++issued_; }
+  void confirm(uint64_t number) { confirmed_ = std::max(confirmed_, number); }
+  bool confirmed_through(uint64_t number) const { return confirmed_ >= number; }
+  bool all_confirmed() const { return confirmed_ == issued_; }
+
+  // Whether a fence holds an operation back. Ask before each issue(), with the worker's count of fences.
+  bool fenced(uint64_t fences, Path path) {
+    if (std::exchange(fences_seen_, fences) != fences) {
+      before_fence_ = issued_;
+      get_before_fence_ = last_get_;
+    }
+    return confirmed_ < (path == Path::kMapped ? before_fence_ : get_before_fence_);
+  }
+  // Tells whether the operations held back need a new barrier in front of them, and counts on one if so.
+  bool claim_barrier() { return std::exchange(barrier_through_, before_fence_) != before_fence_; }
+
+  // Accesses to mapped memory that wait in the outbox. Later ones must not overtake them.
+  size_t mapped_waiting = 0;
+
+  // A failure that no request reports, kept for the next flush.
+  void note_fault(ucs_status_t status) {
+    if (fault_ == UCS_OK) fault_ = status;
+  }
+  ucs_status_t take_fault() { return std::exchange(fault_, UCS_OK); }
+
+  // The lane has ended, so what is unconfirmed may be lost.
+  void abandon(ucs_status_t status) {
+    if (!all_confirmed() && status != UCS_ERR_CANCELED) note_fault(status);
+    confirmed_ = issued_;
+  }
+
+ private:
+  uint64_t issued_ = 0;
+  uint64_t confirmed_ = 0;
+  uint64_t last_get_ = 0;
+  uint64_t fences_seen_ = 0;
+  uint64_t before_fence_ = 0;
+  uint64_t get_before_fence_ = 0;
+  uint64_t barrier_through_ = 0;
+  ucs_status_t fault_ = UCS_OK;
+};
+
+}  // namespace ucp

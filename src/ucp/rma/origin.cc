@@ -1,0 +1,246 @@
+#include "ucp/rma/origin.h"
+
+namespace ucp {
+namespace {
+
+using Path = RmaOrder::Path;
+
+// What one exchange copies between the address spaces, so that a huge access does not shut out other peers.
+constexpr size_t kFarSlice = size_t{16} << 20;
+
+// Sends as much as fits in one record, and returns how much that was.
+size_t send_put(uct::Lane& lane, uint64_t token, uint64_t address, ucs::Bytes data) {
+  data = data.first(std::min(data.size(), lane.traits().max_record - sizeof address));
+  std::byte* record = lane.reserve(sizeof address + data.size());
+  if (record == nullptr) return 0;
+  ucs::store(record, address);
+  ucs::copy(record + sizeof address, data);
+  lane.commit(wire::kPut, token, sizeof address + data.size());
+  return data.size();
+}
+
+// Holds the line until everything before it is confirmed.
+class Barrier final : public Question {
+ public:
+  explicit Barrier(Endpoint& endpoint) : Question(endpoint) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    if (!ucs::Link<Task>::is_linked() && endpoint().rma().confirmed_through(sequence())) return UCS_OK;
+    return ask_and_hold(lane, wire::kFlush, 0, {});
+  }
+};
+
+// An access to mapped memory that a fence has held back.
+template <typename Access>
+class InPlace final : public Operation {
+ public:
+  InPlace(Endpoint& endpoint, const Target& target, Access access)
+      : Operation(endpoint), key_(target.key), address_(target.address), access_(access) {
+    ++endpoint.rma().mapped_waiting;
+  }
+  ~InPlace() override { --endpoint().rma().mapped_waiting; }
+
+  ucs_status_t advance(uct::Lane& /*lane*/) override {
+    const ucs_status_t status = key_.check(address_, 0, 0);
+    if (status == UCS_OK) access_(key_.local(address_));
+    if (status != UCS_OK && !observed()) endpoint().rma().note_fault(report_refusal(status));
+    return status;
+  }
+
+ private:
+  RemoteKey key_;
+  uint64_t address_;
+  Access access_;
+};
+
+// A large one is read by the target, and holds the line meanwhile: if the kernel refuses that, the
+// bytes must still arrive before any later message.
+class Put final : public Question {
+ public:
+  Put(Endpoint& endpoint, const Target& to, ucs::Bytes data)
+      : Question(endpoint), token_(to.key.token()), address_(to.address), data_(data) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    if (ucs::Link<Task>::is_linked() || data_.size() >= endpoint().outbox().protocols().far_access_from()) {
+      const wire::FarRange far{{address_, slice()}, reinterpret_cast<uintptr_t>(data_.data())};
+      return ask_and_hold(lane, wire::kPutFrom, token_, ucs::bytes_of(far));
+    }
+    while (!data_.empty()) {
+      const size_t sent = send_put(lane, token_, address_, data_);
+      if (sent == 0) return UCS_ERR_NO_RESOURCE;
+      skip(sent);
+    }
+    return UCS_OK;
+  }
+
+  void on_answer(ucs_status_t status, uint64_t value) override {
+    if (status == UCS_OK) skip(slice());
+    if (status == UCS_ERR_UNSUPPORTED) {
+      endpoint().outbox().protocols().forgo_far_access();
+    } else if (status != UCS_OK || data_.empty()) {
+      return Question::on_answer(status, value);
+    }
+    endpoint().outbox().pump();
+  }
+
+ private:
+  size_t slice() const { return std::min(data_.size(), kFarSlice); }
+  void skip(size_t size) {
+    address_ += size;
+    data_ = data_.subspan(size);
+  }
+
+  uint64_t token_;
+  uint64_t address_;
+  ucs::Bytes data_;
+};
+
+// A large one is read from here, between two checks by the target. Tokens are not reused, so the
+// second proves that the region was there throughout.
+class Get final : public Question {
+ public:
+  Get(Endpoint& endpoint, const Target& from, std::span<std::byte> into)
+      : Question(endpoint), token_(from.key.token()), range_{from.address, into.size()}, into_(into) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    // Within a process, reading memory that has just been unmapped would be a fault.
+    const bool loopback = endpoint().key().peer == endpoint().worker().id().uid;
+    if (!ucs::Link<Task>::is_linked()) {
+      far_ = !loopback && (into_.empty() || range_.length >= endpoint().outbox().protocols().far_access_from());
+    }
+    if (far_) return ask_and_hold(lane, wire::kCheck, token_, ucs::bytes_of(range_));
+    return ask(lane, wire::kGet, token_, ucs::bytes_of(wire::Range{next_address(), into_.size()}));
+  }
+
+  void on_answer(ucs_status_t status, uint64_t value) override {
+    wire::expect(far_ || status != UCS_OK);
+    if (status != UCS_OK || into_.empty()) return Question::on_answer(status, value);
+    const auto slice = into_.first(std::min(into_.size(), kFarSlice));
+    // A peer that has gone will fail the lane; until then, asking for records is as good as anything.
+    if (endpoint().lane()->read(slice, next_address()) == UCS_OK) {
+      into_ = into_.subspan(slice.size());
+    } else {
+      endpoint().outbox().protocols().forgo_far_access();
+    }
+    endpoint().outbox().pump();
+  }
+
+  std::span<std::byte> landing() override { return far_ ? std::span<std::byte>() : into_; }
+
+  void on_data(ucs::Bytes data) override {
+    wire::expect(!far_ && data.size() <= into_.size());
+    if (data.data() != into_.data()) ucs::copy(into_.data(), data);
+    into_ = into_.subspan(data.size());
+    if (into_.empty()) Question::on_answer(UCS_OK, 0);
+  }
+
+ private:
+  uint64_t next_address() const { return range_.address + range_.length - into_.size(); }
+
+  uint64_t token_;
+  wire::Range range_;
+  std::span<std::byte> into_;  // What is still to come.
+  bool far_ = false;
+};
+
+class Atomic final : public Question {
+ public:
+  Atomic(Endpoint& endpoint, uint64_t token, const wire::Atomic& atomic, void* result)
+      : Question(endpoint), token_(token), atomic_(atomic), result_(result) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    if (atomic_.fetch != 0) return ask(lane, wire::kAtomic, token_, ucs::bytes_of(atomic_));
+    return lane.send(wire::kAtomic, token_, ucs::bytes_of(atomic_)) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+  }
+
+  void on_answer(ucs_status_t status, uint64_t value) override {
+    if (status == UCS_OK) store_word(result_, value, atomic_.size);
+    Question::on_answer(status, value);
+  }
+
+ private:
+  uint64_t token_;
+  wire::Atomic atomic_;
+  void* result_;
+};
+
+class Marker final : public Operation {
+ public:
+  explicit Marker(Endpoint& endpoint) : Operation(endpoint) {}
+  ucs_status_t advance(uct::Lane& /*lane*/) override { return UCS_OK; }
+};
+
+// The lane, if a record for this access may go out now.
+uct::Lane* lane_for(const Target& target, size_t size, uint64_t rights) {
+  Endpoint& endpoint = target.endpoint;
+  const bool clear = !target.key.mapped() && target.key.check(target.address, size, rights) == UCS_OK &&
+                     !endpoint.rma().fenced(endpoint.worker().fences(), Path::kRecords);
+  return clear ? endpoint.outbox().free_lane() : nullptr;
+}
+
+// Checks the access, and puts a barrier in line if a fence calls for one.
+void prepare(const Target& target, size_t size, uint64_t rights) {
+  target.key.require(target.address, size, rights);
+  Endpoint& endpoint = target.endpoint;
+  const Path path = target.key.mapped() ? Path::kMapped : Path::kRecords;
+  if (!endpoint.rma().fenced(endpoint.worker().fences(), path)) return;
+  auto& barrier = Task::make<Barrier>(endpoint);
+  if (!endpoint.rma().claim_barrier() || endpoint.submit(barrier) != UCS_INPROGRESS) barrier.destroy();
+}
+
+template <typename Access>
+Operation& make_in_place(const Target& target, Access access) {
+  return Task::make<InPlace<Access>>(target.endpoint, target, access);
+}
+
+}  // namespace
+
+bool try_put_record(const Target& to, ucs::Bytes data) {
+  uct::Lane* lane = lane_for(to, data.size(), Extent::kWrite);
+  if (lane == nullptr || data.size() >= to.endpoint.outbox().protocols().far_access_from() ||
+      data.size() > lane->traits().max_record - sizeof to.address ||
+      send_put(*lane, to.key.token(), to.address, data) == 0) {
+    return false;
+  }
+  to.endpoint.rma().issue();
+  return true;
+}
+
+bool try_atomic_record(const Target& to, const wire::Atomic& atomic) {
+  uct::Lane* lane = atomic.fetch == 0 ? lane_for(to, atomic.size, rights_for(atomic)) : nullptr;
+  if (lane == nullptr || !lane->send(wire::kAtomic, to.key.token(), ucs::bytes_of(atomic))) return false;
+  to.endpoint.rma().issue();
+  return true;
+}
+
+Operation& make_put(const Target& to, ucs::Bytes data) {
+  prepare(to, data.size(), Extent::kWrite);
+  if (to.key.mapped()) return make_in_place(to, [data](std::byte* place) { ucs::copy(place, data); });
+  to.endpoint.rma().issue();
+  return Task::make<Put>(to.endpoint, to, data);
+}
+
+Operation& make_get(const Target& from, std::span<std::byte> into) {
+  prepare(from, into.size(), Extent::kRead);
+  if (from.key.mapped()) {
+    return make_in_place(from, [into](const std::byte* place) { ucs::copy(into.data(), {place, into.size()}); });
+  }
+  from.endpoint.rma().issue_get();
+  return Task::make<Get>(from.endpoint, from, into);
+}
+
+Operation& make_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
+  prepare(to, atomic.size, rights_for(atomic));
+  if (to.key.mapped()) {
+    return make_in_place(to, [atomic, result](std::byte* place) {
+      const uint64_t before = perform(atomic, place);
+      if (atomic.fetch != 0) store_word(result, before, atomic.size);
+    });
+  }
+  to.endpoint.rma().issue();
+  return Task::make<Atomic>(to.endpoint, to.key.token(), atomic, result);
+}
+
+Operation& make_marker(Endpoint& endpoint) { return Task::make<Marker>(endpoint); }
+
+}  // namespace ucp

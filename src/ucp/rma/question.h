@@ -1,0 +1,61 @@
+// Operations that wait for the target to answer. Answers come in order, so they carry no id.
+#pragma once
+
+#include "ucp/core/task.h"
+#include "ucp/proto/wire.h"
+
+namespace ucp {
+
+class Question : public Operation {
+ public:
+  // It has left the list of questions by now. By default this is the end of it.
+  virtual void on_answer(ucs_status_t status, uint64_t value);
+
+  // For a get.
+  virtual void on_data(ucs::Bytes /*data*/) { wire::reject(); }
+  virtual std::span<std::byte> landing() { return {}; }
+
+ protected:
+  explicit Question(Endpoint& endpoint);
+
+  // The last one-sided operation that its answer confirms.
+  uint64_t sequence() const { return sequence_; }
+
+  // Each returns what advance() should: the first gives up its place in line, and the second keeps it.
+  ucs_status_t ask(uct::Lane& lane, wire::Kind kind, uint64_t word, ucs::Bytes payload);
+  ucs_status_t ask_and_hold(uct::Lane& lane, wire::Kind kind, uint64_t word, ucs::Bytes payload);
+
+ private:
+  uint64_t sequence_;
+};
+
+class Questions {
+ public:
+  bool empty() const { return asked_.empty(); }
+  void add(Question& question) { asked_.push_back(question); }
+
+  void on_answer(ucs_status_t status, uint64_t value) {
+    Question& question = oldest();
+    asked_.pop_front();
+    question.on_answer(status, value);
+  }
+  void on_data(ucs::Bytes data) { oldest().on_data(data); }
+  std::span<std::byte> landing() { return empty() ? std::span<std::byte>() : oldest().landing(); }
+
+  void abort(ucs_status_t status) {
+    ucs::drain(asked_, [status](Question& question) { question.finish(status); });
+  }
+
+ private:
+  Question& oldest() {
+    wire::expect(!empty());
+    return asked_.front();
+  }
+
+  ucs::List<Question, Task> asked_;
+};
+
+// Logs the target's refusal of an access, and returns its status.
+ucs_status_t report_refusal(ucs_status_t status);
+
+}  // namespace ucp

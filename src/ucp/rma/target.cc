@@ -1,0 +1,88 @@
+#include "ucp/rma/target.h"
+
+#include "ucp/core/worker.h"
+#include "ucp/rma/atomic.h"
+
+namespace ucp {
+namespace {
+
+// Calls `access` with the memory if the origin may have it, and returns its status or the refusal.
+template <typename Access>
+ucs_status_t within(Endpoint& origin, uint64_t token, wire::Range range, uint64_t rights, Access access) {
+  const RegionGate::Entry entry(origin.worker().regions(), token, range.address, range.length, rights);
+  if (entry.status() != UCS_OK) [[unlikely]]
+    return entry.status();
+  return access(std::span(reinterpret_cast<std::byte*>(range.address), range.length));
+}
+
+// Sends what the lane will take of a get's bytes, or the refusal. The region may go between two calls.
+bool send_gotten(Endpoint& origin, uct::Lane& lane, uint64_t token, wire::Range& range) {
+  const wire::Status status = within(origin, token, range, Extent::kRead, [&](ucs::Bytes rest) {
+    while (!rest.empty()) {
+      const auto piece = rest.first(std::min(rest.size(), lane.traits().max_bulk));
+      if (!lane.send(wire::kData, wire::kGotten, piece)) break;
+      rest = rest.subspan(piece.size());
+    }
+    range = {reinterpret_cast<uintptr_t>(rest.data()), rest.size()};
+    return UCS_OK;
+  });
+  return status == UCS_OK ? range.length == 0 : lane.send(wire::kAnswer, 0, ucs::bytes_of(status));
+}
+
+class GetReply final : public Operation {
+ public:
+  GetReply(Endpoint& origin, uint64_t token, wire::Range range) : Operation(origin), token_(token), range_(range) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    return send_gotten(endpoint(), lane, token_, range_) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+  }
+
+ private:
+  uint64_t token_;
+  wire::Range range_;
+};
+
+}  // namespace
+
+void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
+  const auto address = wire::take<uint64_t>(payload);
+  const ucs_status_t status = within(origin, token, {address, payload.size()}, Extent::kWrite, [&](auto memory) {
+    ucs::copy(memory.data(), payload);
+    return UCS_OK;
+  });
+  if (status != UCS_OK) origin.outbox().reply(wire::kFault, 0, status);
+}
+
+void serve_put_from(Endpoint& origin, uint64_t token, const wire::FarRange& far) {
+  const ucs_status_t status = within(origin, token, far.range, Extent::kWrite,
+                                     [&](auto memory) { return origin.lane()->read(memory, far.source); });
+  origin.outbox().reply(wire::kAnswer, 0, status);
+}
+
+void serve_get(Endpoint& origin, uint64_t token, wire::Range range) {
+  wire::expect(range.length != 0);
+  uct::Lane* lane = origin.outbox().lane_for_reply();
+  if (lane != nullptr && send_gotten(origin, *lane, token, range)) return;
+  origin.outbox().queue_reply(Task::make<GetReply>(origin, token, range));
+}
+
+void serve_check(Endpoint& origin, uint64_t token, wire::Range range) {
+  origin.outbox().reply(wire::kAnswer, 0, within(origin, token, range, Extent::kRead, [](auto) { return UCS_OK; }));
+}
+
+void serve_atomic(Endpoint& origin, uint64_t token, const wire::Atomic& atomic) {
+  wire::expect(well_formed(atomic));
+  uint64_t before = 0;
+  const ucs_status_t status =
+      within(origin, token, {atomic.address, atomic.size}, rights_for(atomic), [&](auto memory) {
+        before = perform(atomic, memory.data());
+        return UCS_OK;
+      });
+  if (atomic.fetch != 0) {
+    origin.outbox().reply(wire::kAnswer, before, status);
+  } else if (status != UCS_OK) {
+    origin.outbox().reply(wire::kFault, 0, status);
+  }
+}
+
+}  // namespace ucp

@@ -1,0 +1,55 @@
+// Brings a worker's tagged messages and tag receives together, oldest first on either side.
+#pragma once
+
+#include "ucp/tag/posted.h"
+#include "ucp/tag/unexpected.h"
+
+namespace ucp {
+
+class TagMatcher {
+ public:
+  explicit TagMatcher(MessageStore& store) : store_(store) {}
+
+  void on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body) {
+    Request* receive = posted_.take(tag);
+    if (receive == nullptr) [[unlikely]]
+      return keep(from, tag, body);
+    receive->info = {tag, body.size()};
+    receive->complete(body.size() <= receive->buffer.size() ? receive->buffer.unpack(body) : UCS_ERR_MESSAGE_TRUNCATED);
+  }
+  void on_message(MessagePtr message);
+  void on_retracted(const Endpoint& from, uint64_t offer_id);
+
+  // The request's buffer is open. These return UCS_INPROGRESS if they will complete the request, and
+  // otherwise its final status.
+  ucs_status_t receive(Request& request, ucp_tag_t tag, ucp_tag_t mask) {
+    if (Message* message = unexpected_.find(tag, mask)) [[unlikely]]
+      return receive_now(request, unexpected_.take(*message));
+    request.tag = tag;
+    request.tag_mask = mask;
+    posted_.add(request);
+    return UCS_INPROGRESS;
+  }
+  ucs_status_t receive_probed(Request& request, Message& message) {
+    return receive_now(request, MessageList::take(message));
+  }
+
+  // With `remove`, the message is set aside for receive_probed().
+  Message* probe(ucp_tag_t tag, ucp_tag_t mask, bool remove);
+
+  // Does nothing unless the request is a receive that is still unmatched.
+  void cancel(Request& request);
+
+  // Forgets the unmatched receives of a worker that is being destroyed. Their callbacks are not run.
+  void drop_receives();
+
+ private:
+  void keep(Endpoint& from, ucp_tag_t tag, ucs::Bytes body);
+  static ucs_status_t receive_now(Request& request, MessagePtr message);
+
+  PostedReceives posted_;
+  UnexpectedMessages unexpected_;
+  MessageStore& store_;
+};
+
+}  // namespace ucp

@@ -1,0 +1,53 @@
+#include "ucp/wireup/address.h"
+
+#include "ucp/core/worker.h"
+#include "ucp/wireup/sealed.h"
+
+namespace ucp {
+namespace {
+
+// The body is a WorkerId, and then for each transport an Entry, its name and its address.
+constexpr BlobKind kAddress{{'\xf5', 'S', 'a'}, 1, "worker address"};
+
+struct Entry {
+  uint16_t name_length;
+  uint16_t address_length;
+};
+
+}  // namespace
+
+std::vector<std::byte> pack_address(Worker& worker, bool network_only) {
+  std::vector<std::byte> body;
+  append(body, ucs::bytes_of(worker.id()));
+  for (const auto& transport : worker.transports()) {
+    if (network_only && transport->traits().same_host) continue;
+    const std::string_view name = transport->traits().transport;
+    const std::vector<std::byte> address = transport->address();
+    append(body, ucs::bytes_of(Entry{static_cast<uint16_t>(name.size()), static_cast<uint16_t>(address.size())}));
+    append(body, std::as_bytes(std::span(name)));
+    append(body, address);
+  }
+  std::vector<std::byte> packed = seal(kAddress, body);
+  if (packed.size() > kMaxAddress) {
+    throw ucs::Error(UCS_ERR_EXCEEDS_LIMIT, "the worker's address is over {} bytes; narrow UCX_NET_DEVICES",
+                     kMaxAddress);
+  }
+  return packed;
+}
+
+Address::Address(const void* packed) {
+  append(body_, unseal(kAddress, packed));
+  if (body_.size() < sizeof(uct::WorkerId)) throw ucs::Error(UCS_ERR_INVALID_ADDR, "the worker address is too short");
+}
+
+bool Address::find(std::string_view transport, ucs::Bytes& address) const {
+  ucs::Bytes rest = ucs::Bytes(body_).subspan(sizeof(uct::WorkerId));
+  for (Entry entry{}; ucs::take(rest, entry) && size_t{entry.name_length} + entry.address_length <= rest.size();) {
+    address = rest.subspan(entry.name_length, entry.address_length);
+    if (std::string_view(reinterpret_cast<const char*>(rest.data()), entry.name_length) == transport) return true;
+    rest = rest.subspan(entry.name_length + address.size());
+  }
+  return false;
+}
+
+}  // namespace ucp

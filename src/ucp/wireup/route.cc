@@ -1,0 +1,59 @@
+#include "ucp/wireup/route.h"
+
+#include "ucp/core/worker.h"
+
+namespace ucp {
+
+Route::Route(Worker& worker, Address address) : worker_(worker), address_(std::move(address)) {
+  skip_hopeless();
+  if (next_traits() == nullptr)
+    throw ucs::Error(UCS_ERR_UNREACHABLE, "cannot reach worker {:016x}: {}", peer(), failures());
+}
+
+const uct::LaneTraits* Route::next_traits() const {
+  return next_ < worker_.transports().size() ? &worker_.transports()[next_]->traits() : nullptr;
+}
+
+std::unique_ptr<uct::Lane> Route::connect_next(uint64_t pair) {
+  while (next_traits() != nullptr) {
+    uct::Transport& transport = *worker_.transports()[next_++];
+    skip_hopeless();
+    ucs::Bytes address;
+    address_.find(transport.traits().transport, address);
+    try {
+      return transport.connect(address_.worker(), pair, address);
+    } catch (const ucs::Error& error) {
+      note_failure(transport.traits(), error.what());
+    }
+  }
+  return nullptr;
+}
+
+void Route::note_failure(const uct::LaneTraits& transport, std::string_view reason) {
+  failed_attempts_ += fmt::format("{}: {}; ", transport.transport, reason);
+}
+
+std::string Route::failures() const {
+  std::string text = failed_attempts_;
+  for (const auto& transport : worker_.transports()) {
+    const std::string reason = obstacle(*transport);
+    if (!reason.empty()) text += fmt::format("{}: {}; ", transport->traits().transport, reason);
+  }
+  return text + "UCX_TLS and UCX_NET_DEVICES choose the transports at each end";
+}
+
+std::string Route::obstacle(const uct::Transport& transport) const {
+  ucs::Bytes address;
+  // A worker knows its own transports, even from an address that was meant for other hosts.
+  if (!address_.find(transport.traits().transport, address) &&
+      (peer() != worker_.id().uid || !transport.address().empty())) {
+    return "the peer's address does not offer it";
+  }
+  return transport.obstacle(peer(), address);
+}
+
+void Route::skip_hopeless() {
+  while (next_traits() != nullptr && !obstacle(*worker_.transports()[next_]).empty()) ++next_;
+}
+
+}  // namespace ucp

@@ -1,0 +1,37 @@
+// The transports that might reach a peer, best first, and why the others do not.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "ucp/wireup/address.h"
+
+namespace ucp {
+
+class Route {
+ public:
+  // Makes no connection. Throws UCS_ERR_UNREACHABLE, with every reason, if no transport is worth trying.
+  Route(Worker& worker, Address address);
+
+  uint64_t peer() const { return address_.worker().uid; }
+  // Of the transport to be tried next, or null.
+  const uct::LaneTraits* next_traits() const;
+
+  // Null if none is left. The lane may yet fail to connect.
+  std::unique_ptr<uct::Lane> connect_next(uint64_t pair);
+  void note_failure(const uct::LaneTraits& transport, std::string_view reason);
+
+  // Why each transport was given up.
+  std::string failures() const;
+
+ private:
+  std::string obstacle(const uct::Transport& transport) const;
+  void skip_hopeless();
+
+  Worker& worker_;
+  Address address_;
+  size_t next_ = 0;  // Among the worker's transports.
+  std::string failed_attempts_;
+};
+
+}  // namespace ucp
