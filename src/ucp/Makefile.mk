@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 	src/ucp/api/context.cc \
 	src/ucp/api/datatype.cc \
 	src/ucp/api/endpoint.cc \
+	src/ucp/api/listener.cc \
 	src/ucp/api/memory.cc \
 	src/ucp/api/request.cc \
 	src/ucp/api/rma.cc \
@@ -14,6 +15,14 @@ libcore_la_SOURCES += \
 	src/ucp/api/stream.cc \
 	src/ucp/api/tag.cc \
 	src/ucp/api/worker.cc \
+	src/ucp/cm/client.cc \
+	src/ucp/cm/client.h \
+	src/ucp/cm/conn_request.cc \
+	src/ucp/cm/conn_request.h \
+	src/ucp/cm/desk.h \
+	src/ucp/cm/listener.cc \
+	src/ucp/cm/listener.h \
+	src/ucp/cm/wire.h \
 	src/ucp/core/context.cc \
 	src/ucp/core/context.h \
 	src/ucp/core/describe.cc \

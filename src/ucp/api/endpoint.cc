@@ -1,5 +1,7 @@
 // The C entry points for endpoints.
 #include "ucp/api/shell.h"
+#include "ucp/cm/client.h"
+#include "ucp/cm/conn_request.h"
 #include "ucp/core/describe.h"
 #include "ucp/core/flush.h"
 #include "ucp/wireup/route.h"
@@ -35,6 +37,19 @@ Endpoint& create_by_address(Worker& worker, const Params& params, EndpointUser u
   return endpoint;
 }
 
+Endpoint& create(Worker& worker, const Params& params, EndpointUser user) {
+  if (has(params, UCP_EP_PARAM_FIELD_CONN_REQUEST)) {
+    return cm::ConnRequest::reclaim(&required(params.conn_request, "conn_request"))->accept(worker, std::move(user));
+  }
+  if ((field_or(params, UCP_EP_PARAM_FIELD_FLAGS, &Params::flags) & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER) == 0 &&
+      has(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS)) {
+    return create_by_address(worker, params, std::move(user));
+  }
+  if (!has(params, UCP_EP_PARAM_FIELD_SOCK_ADDR))
+    throw ucs::Error(UCS_ERR_INVALID_PARAM, "the parameters name no peer");
+  return cm::connect_to_listener(worker, params, std::move(user));
+}
+
 void list_transports(const Endpoint& endpoint, ucp_transports_t& list) {
   const uct::LaneTraits* lane = endpoint.traits();
   if (list.num_entries == 0) return;
@@ -53,10 +68,7 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, u
     EndpointUser user;
     user.handles_errors = handles_errors(required(params, "params"));
     update(user, *params);
-    if (!has(*params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS)) {
-      throw ucs::Error(UCS_ERR_INVALID_PARAM, "the parameters name no peer");
-    }
-    *ep_p = &create_by_address(self, *params, std::move(user));
+    *ep_p = &create(self, *params, std::move(user));
     return UCS_OK;
   });
 }
@@ -107,8 +119,12 @@ ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t* attr) {
     }
     if (has(*attr, UCP_EP_ATTR_FIELD_USER_DATA)) attr->user_data = user.error_handler.arg;
     if (has(*attr, UCP_EP_ATTR_FIELD_TRANSPORTS)) list_transports(endpoint, attr->transports);
-    return has(*attr, UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR | UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR) ? UCS_ERR_NOT_CONNECTED
-                                                                                            : UCS_OK;
+    if (!has(*attr, UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR | UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR)) return UCS_OK;
+    const SocketEnds* ends = endpoint.socket_ends();
+    if (ends == nullptr) return UCS_ERR_NOT_CONNECTED;
+    if (has(*attr, UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR)) attr->local_sockaddr = ends->local.storage();
+    if (has(*attr, UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR)) attr->remote_sockaddr = ends->remote.storage();
+    return UCS_OK;
   });
 }
 

@@ -47,7 +47,19 @@ void Endpoint::attach(std::unique_ptr<uct::Lane> lane) {
   lane_->set_owner(*this);
   outbox_.set_lane(lane_.get());
   worker_.endpoints().note_in_use(*this);
-  if (worker_.settings().proto_info) log_protocols(*this);
+  if (worker_.settings().proto_info && !awaits_server_) log_protocols(*this);
+}
+
+void Endpoint::await_server(std::unique_ptr<uct::Lane> temporary) {
+  awaits_server_ = true;
+  attach(std::move(temporary));
+}
+
+void Endpoint::replace_lane(std::unique_ptr<uct::Lane> lane, uint64_t server) {
+  discard_lane(uct::FlushMode::kLocal);
+  awaits_server_ = false;
+  key_.peer = server;
+  attach(std::move(lane));
 }
 
 ucs_status_t Endpoint::connect() {
@@ -74,8 +86,9 @@ void Endpoint::fail(ucs_status_t status, std::string_view reason) {
   const bool lost_work = has_tasks() || !rma_.all_confirmed();
   const bool ordinary = status == UCS_ERR_CONNECTION_RESET && (user_.handles_errors || !lost_work);
   const bool loud = status == UCS_ERR_IO_ERROR || (in_use && !ordinary);
-  ucs::log::at(loud ? UCS_LOG_LEVEL_ERROR : UCS_LOG_LEVEL_DIAG, "{} worker {:016x}: {}",
-               status == UCS_ERR_UNREACHABLE ? "cannot reach" : "lost the connection to", key_.peer, reason);
+  ucs::log::at(loud ? UCS_LOG_LEVEL_ERROR : UCS_LOG_LEVEL_DIAG, "{} {}: {}",
+               status == UCS_ERR_UNREACHABLE || awaits_server_ ? "cannot reach" : "lost the connection to",
+               exclusive_ ? exclusive_->remote.text() : fmt::format("worker {:016x}", key_.peer), reason);
   end(status, uct::FlushMode::kCancel);
 }
 

@@ -15,6 +15,7 @@
 #include "ucp/proto/fetch.h"
 #include "ucp/rma/order.h"
 #include "ucp/rma/question.h"
+#include "ucs/net/address.h"
 #include "uct/transport.h"
 
 struct ucp_ep {};
@@ -32,6 +33,11 @@ struct EndpointUser {
   ucp_err_handler_t error_handler{};  // Its argument is also the endpoint's user data.
   bool handles_errors = false;
   std::string name;
+};
+
+// Of a connection that was made through a listener.
+struct SocketEnds {
+  ucs::SocketAddress local, remote;
 };
 
 class Endpoint final : public ucp_ep,
@@ -65,7 +71,13 @@ class Endpoint final : public ucp_ep,
     return this;
   }
   // For a client and server: either one's close ends the lane, which the other sees as a failure.
-  void make_exclusive() { exclusive_ = true; }
+  void make_exclusive(const SocketEnds& ends) { exclusive_ = std::make_unique<SocketEnds>(ends); }
+  // Null unless it is exclusive.
+  const SocketEnds* socket_ends() const { return exclusive_.get(); }
+  // A client has a temporary lane until its server accepts, and only then learns who that is.
+  void await_server(std::unique_ptr<uct::Lane> temporary);
+  bool awaits_server() const { return awaits_server_ && status_ == UCS_OK; }
+  void replace_lane(std::unique_ptr<uct::Lane> lane, uint64_t server);
 
   bool wants_lane() const { return !lane_ && status_ == UCS_OK; }
   void attach(std::unique_ptr<uct::Lane> lane);
@@ -131,6 +143,7 @@ class Endpoint final : public ucp_ep,
   std::unique_ptr<uct::Lane> lane_;
   std::unique_ptr<Route> route_;
   std::unique_ptr<Stream> stream_;
+  std::unique_ptr<SocketEnds> exclusive_;
   Fetches fetches_;
   Questions questions_;
   ucs::List<Task, Task> offers_, other_tasks_;
@@ -142,7 +155,7 @@ class Endpoint final : public ucp_ep,
   ucs_status_t status_ = UCS_OK;
   Role role_ = Role::kUnclaimed;
   bool lent_ = false;
-  bool exclusive_ = false;
+  bool awaits_server_ = false;
   bool peer_closed_ = false;
   bool failure_reported_ = false;
 };

@@ -18,6 +18,13 @@ Endpoint& EndpointTable::create(uct::LaneKey key) {
   return endpoint;
 }
 
+Endpoint& EndpointTable::create_exclusive(uct::LaneKey key, const SocketEnds& ends) {
+  Endpoint& endpoint = create(key);
+  unpair(endpoint);
+  endpoint.make_exclusive(ends);
+  return endpoint;
+}
+
 void EndpointTable::adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) {
   const auto found = by_key_.find(key);
   (found != by_key_.end() && found->second->wants_lane() ? *found->second : create(key)).attach(std::move(lane));

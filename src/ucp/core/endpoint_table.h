@@ -17,6 +17,8 @@ class EndpointTable : ucs::Pinned {
   Endpoint& next_to(uint64_t peer, bool two_ended);
   // One that a lane with this key will be given to, if a peer makes it.
   Endpoint& create(uct::LaneKey key);
+  // One of a client and its server, which pairs with no other lane.
+  Endpoint& create_exclusive(uct::LaneKey key, const SocketEnds& ends);
   void adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key);
 
   // Ids are never reused. Null if that endpoint is gone.

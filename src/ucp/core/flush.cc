@@ -14,6 +14,7 @@ class Flush : public Question, uct::Completion {
   explicit Flush(Endpoint& endpoint) : Question(endpoint) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
+    if (endpoint().awaits_server()) return UCS_ERR_BUSY;
     // The answer proves that everything before the question has arrived.
     if (!endpoint().rma().confirmed_through(sequence())) return ask(lane, wire::kFlush, 0, {});
     const ucs_status_t status = lane.flush(uct::FlushMode::kLocal, *this);
@@ -108,7 +109,8 @@ ucs_status_t start(Endpoint& endpoint, Flush& flush, Request* request) {
 
 ucs_status_t flush_endpoint(Endpoint& endpoint, Request& request) {
   ucs::full_fence();  // For puts into mapped memory.
-  if (endpoint.needs_flush()) return start(endpoint, Task::make<Flush>(endpoint), &request);
+  // Clients flush to learn whether they were accepted.
+  if (endpoint.needs_flush() || endpoint.awaits_server()) return start(endpoint, Task::make<Flush>(endpoint), &request);
   const ucs_status_t fault = endpoint.rma().take_fault();
   return fault != UCS_OK ? fault : endpoint.idle_flush_status();
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <thread>
 
+#include "ucp/cm/desk.h"
 #include "ucp/core/params.h"
 #include "ucs/async/timer.h"
 #include "ucs/log/log.h"
@@ -63,6 +64,7 @@ Worker::Worker(Context& context, const Params& params)
       tags_(messages_),
       active_messages_(messages_),
       regions_(context.regions()),
+      desk_(std::make_unique<cm::Desk>()),
       endpoints_(*this),
       discards_(*this) {
   if (thread_mode_ == UCS_THREAD_MODE_MULTI) lock_ = std::make_unique<ucs::BiasedLock>();
@@ -83,6 +85,7 @@ Worker::~Worker() {
   const Guard guard(*this);
   const Raised busy(in_callback_);
   dying_ = true;
+  desk_->close_listeners();
   try {
     while (endpoints_.size() != 0 || !deferred_.empty() || discards_.count() != 0) {
       for (Endpoint* endpoint : endpoints_.all()) endpoint->shut_down();
@@ -112,6 +115,7 @@ void Worker::finish_discards() {
 
 void Worker::adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) {
   if (dying_) return discards_.start(std::move(lane), uct::FlushMode::kCancel, [](uct::Pending& /*none*/) {});
+  if (cm::is_ticket(key.pair)) return cm::deliver_to_client(*this, std::move(lane), key);
   endpoints_.adopt(std::move(lane), key);
 }
 

@@ -21,6 +21,9 @@
 struct ucp_worker {};
 
 namespace ucp {
+namespace cm {
+class Desk;
+}
 
 class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
  public:
@@ -90,6 +93,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   RegionGate& regions() { return regions_; }
   EndpointTable& endpoints() { return endpoints_; }
   Discards& discards() { return discards_; }
+  cm::Desk& desk() { return *desk_; }
 
   // How many times ucp_worker_fence was called.
   uint64_t fences() const { return fences_; }
@@ -143,6 +147,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   ucs::List<Stream, Stream> ready_streams_;
   OpenOffers offers_;
   RegionGate regions_;
+  std::unique_ptr<cm::Desk> desk_;
   EndpointTable endpoints_;
   Discards discards_;
 };

@@ -40,6 +40,8 @@ Address::Address(const void* packed) {
   if (body_.size() < sizeof(uct::WorkerId)) throw ucs::Error(UCS_ERR_INVALID_ADDR, "the worker address is too short");
 }
 
+Address::Address(ucs::Bytes packed) : Address(whole_blob(kAddress, packed)) {}
+
 bool Address::find(std::string_view transport, ucs::Bytes& address) const {
   ucs::Bytes rest = ucs::Bytes(body_).subspan(sizeof(uct::WorkerId));
   for (Entry entry{}; ucs::take(rest, entry) && size_t{entry.name_length} + entry.address_length <= rest.size();) {

@@ -20,6 +20,8 @@ class Address {
  public:
   // Copies it. Throws if it is damaged or foreign.
   explicit Address(const void* packed);
+  // For one from the network, which is read no further than it goes.
+  explicit Address(ucs::Bytes packed);
 
   uct::WorkerId worker() const { return ucs::load<uct::WorkerId>(body_.data()); }
   // False if the worker does not offer that transport.

@@ -34,6 +34,15 @@ std::vector<std::byte> seal(const BlobKind& kind, ucs::Bytes body) {
   return blob;
 }
 
+const void* whole_blob(const BlobKind& kind, ucs::Bytes bytes) {
+  ucs::Bytes body = bytes;
+  Frame frame{};
+  if (!ucs::take(body, frame) || frame.length > body.size()) {
+    throw ucs::Error(UCS_ERR_INVALID_ADDR, "the {} is cut short", kind.noun);
+  }
+  return bytes.data();
+}
+
 ucs::Bytes unseal(const BlobKind& kind, const void* blob) {
   const auto* text = static_cast<const char*>(blob);
   if (text == nullptr) throw ucs::Error(UCS_ERR_INVALID_PARAM, "the {} is NULL", kind.noun);
