@@ -80,7 +80,7 @@ bool Call::dial(const ucs::SocketAddress& address) {
 
 void Call::on_alarm() {
   if (candidates_.addresses.empty()) {
-    for (const Attempt& attempt : attempts_) candidates_.reject(attempt.address, "it connects, but nothing answers");
+    for (const Attempt& attempt : attempts_) candidates_.reject(attempt.address, "nothing answers");
     attempts_.clear();
   }
   dial_next();

@@ -1,9 +1,10 @@
 #include "uct/tcp/paths.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
+#include "ucs/log/log.h"
 #include "ucs/sys/host.h"
 
 namespace uct::tcp {
@@ -22,6 +23,14 @@ static_assert(sizeof(Description) + kMostAddresses * sizeof(ucs::IpAddress) <= 1
 
 void append(std::vector<std::byte>& to, ucs::Bytes bytes) { std::ranges::copy(bytes, std::back_inserter(to)); }
 
+std::vector<std::string> names_of(const std::vector<ucs::InterfaceAddress>& addresses) {
+  std::vector<std::string> names;
+  for (const ucs::InterfaceAddress& address : addresses) {
+    if (std::ranges::count(names, address.device) == 0) names.emplace_back(address.device);
+  }
+  return names;
+}
+
 }  // namespace
 
 void Candidates::reject(const ucs::SocketAddress& address, std::string_view reason) {
@@ -36,11 +45,14 @@ Paths::Paths(const ucs::NameList& allowed)
 }
 
 std::vector<std::string> Paths::devices() const {
-  std::vector<std::string> devices;
-  for (const ucs::InterfaceAddress& address : offered_) {
-    if (std::ranges::count(devices, address.device) == 0) devices.emplace_back(address.device);
+  const std::vector<std::string> present = names_of(all_);
+  for (const std::string& name : allowed_.names) {
+    // A name such as mlx5_0:1 is an RDMA port's.
+    if (allowed_.negated || name.find(':') != std::string::npos || std::ranges::count(present, name) != 0) continue;
+    ucs::log::warn("UCX_NET_DEVICES names '{}', but the interfaces that are up and have an address are: {}", name,
+                   fmt::join(present, ", "));
   }
-  return devices;
+  return names_of(offered_);
 }
 
 std::vector<std::byte> Paths::describe(uint16_t port) const {

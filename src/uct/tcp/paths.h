@@ -23,6 +23,7 @@ class Paths {
  public:
   explicit Paths(const ucs::NameList& allowed);
 
+  // Warns of allowed names that this host does not have.
   std::vector<std::string> devices() const;
 
   // A worker's TCP address.
