@@ -39,8 +39,9 @@ test_gtest_unit_tests_LDADD = libcore.la $(GTEST_MAIN_LIBS)
 
 include test/gtest/ucs/Makefile.mk
 include test/gtest/uct/Makefile.mk
-include test/gtest/tcp/Makefile.mk
 include test/gtest/ucp/Makefile.mk
+include test/gtest/tcp/Makefile.mk
+include test/hosts/Makefile.mk
 include test/abi/Makefile.mk
 include test/install/Makefile.mk
 include test/tools/Makefile.mk

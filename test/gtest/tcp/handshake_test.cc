@@ -11,15 +11,15 @@ using namespace std::chrono_literals;
 using State = ucs::MessageReader::State;
 using testing::HasSubstr;
 
-ucs::SocketAddress port_of(Station& station) {
-  return station.transport.paths().candidates(station.transport.address()).addresses.at(0);
-}
+const Paths& paths_of(Node& node) { return static_cast<TcpTransport&>(node.transport()).paths(); }
+
+ucs::SocketAddress port_of(Node& node) { return paths_of(node).candidates(node.transport().address()).addresses.at(0); }
 
 // A socket that the test speaks on by hand.
 class Wire {
  public:
   explicit Wire(ucs::Descriptor socket) : socket_(std::move(socket)) {}
-  explicit Wire(Station& callee) : socket_(ucs::start_connecting(port_of(callee), {}, 60s)) {}
+  explicit Wire(Node& callee) : socket_(ucs::start_connecting(port_of(callee), {}, 60s)) {}
 
   template <typename Message>
   Message read() {
@@ -43,10 +43,10 @@ class Wire {
 // Sits where a worker's address leads, and is not that worker.
 class Impostor {
  public:
-  explicit Impostor(Station& caller)
+  explicit Impostor(Node& caller)
       : socket_(ucs::listen_at({port_of(caller).ip(), 0})),
-        lane(caller.connect(kWorker,
-                            caller.transport.paths().describe(ucs::SocketAddress::local_of(socket_.get()).port()))) {}
+        lane(caller.connect(kWorker, 0,
+                            paths_of(caller).describe(ucs::SocketAddress::local_of(socket_.get()).port()))) {}
 
   Wire pick_up() const {
     int accepted = -1;
@@ -60,26 +60,26 @@ class Impostor {
   ucs::Descriptor socket_;
 
  public:
-  Recorder& lane;
+  End& lane;
 };
 
-void expect_unreachable(Station& caller, const Recorder& lane, const std::string& reason) {
-  drive({&caller}, [&] { return lane.status != UCS_OK; });
-  EXPECT_EQ(lane.status, UCS_ERR_UNREACHABLE);
-  EXPECT_THAT(lane.reason, testing::AllOf(HasSubstr("127.0.0.1:"), HasSubstr(reason)));
+void expect_unreachable(Node& caller, const End& lane, const std::string& reason) {
+  drive({&caller}, [&] { return lane.failure.has_value(); });
+  EXPECT_EQ(lane.failure, UCS_ERR_UNREACHABLE);
+  EXPECT_THAT(lane.failure_reason, testing::AllOf(HasSubstr("127.0.0.1:"), HasSubstr(reason)));
 }
 
-void expect_served(Station& callee) {
-  Station caller;
+void expect_served(Node& callee) {
+  Node caller = station();
   const size_t before = callee.adopted.size();
-  const Recorder& lane = caller.connect(callee);
+  const End& lane = caller.connect(callee, 0);
   drive({&caller}, [&] { return lane.lane->send(2, 0, {}); });
-  drive({&callee}, [&] { return callee.adopted.size() > before && !callee.adopted.back().records.empty(); });
+  drive({&callee}, [&] { return callee.adopted.size() > before && !callee.adopted.back()->received.empty(); });
   EXPECT_EQ(callee.adopted.size(), before + 1);
 }
 
 TEST(TcpHandshake, AnotherWorkerIsToldNothing) {
-  Station caller;
+  Node caller = station();
   const Impostor impostor(caller);
   Wire wire = impostor.pick_up();
   wire.write(ucs::bytes_of(Challenge{.callee = Impostor::kWorker.uid + 1}));
@@ -88,7 +88,7 @@ TEST(TcpHandshake, AnotherWorkerIsToldNothing) {
 }
 
 TEST(TcpHandshake, AnotherVersionIsNamed) {
-  Station caller;
+  Node caller = station();
   const Impostor impostor(caller);
   Wire wire = impostor.pick_up();
   wire.write(ucs::bytes_of(Challenge{.protocol = kProtocol + (uint64_t{1} << 56), .callee = Impostor::kWorker.uid}));
@@ -96,7 +96,7 @@ TEST(TcpHandshake, AnotherVersionIsNamed) {
 }
 
 TEST(TcpHandshake, KnowingTheUidGainsNeitherTheSecretNorTheLane) {
-  Station caller;
+  Node caller = station();
   const Impostor impostor(caller);
   Wire wire = impostor.pick_up();
   wire.write(ucs::bytes_of(Challenge{.callee = Impostor::kWorker.uid}));
@@ -107,22 +107,22 @@ TEST(TcpHandshake, KnowingTheUidGainsNeitherTheSecretNorTheLane) {
 }
 
 TEST(TcpHandshake, SilentListenerIsGivenUp) {
-  Station caller(20ms);
+  Node caller = station(20ms);
   const Impostor impostor(caller);
   expect_unreachable(caller, impostor.lane, "nothing answers");
 }
 
 TEST(TcpHandshake, WrongSecretIsRefused) {
-  Station caller;
-  Station callee;
-  expect_unreachable(caller, caller.connect({callee.id().uid, ~callee.id().secret}, callee.transport.address()),
+  Node caller = station();
+  Node callee = station();
+  expect_unreachable(caller, caller.connect({callee.id().uid, ~callee.id().secret}, 0, callee.transport().address()),
                      "secret");
   expect_served(callee);
   EXPECT_EQ(callee.adopted.size(), 1U);
 }
 
 TEST(TcpHandshake, GreetingIsGoodOnlyOnce) {
-  Station callee;
+  Node callee = station();
   Wire first(callee);
   Greeting greeting{.caller = 5};
   greeting.proof = prove(callee.id().secret, first.read<Challenge>(), greeting, Verdict::kNone);
@@ -136,11 +136,11 @@ TEST(TcpHandshake, GreetingIsGoodOnlyOnce) {
 }
 
 TEST(TcpHandshake, StrangersAreDroppedWhileTheApplicationIsAway) {
-  Station callee(300ms);
+  Node callee = station(300ms);
   std::deque<Wire> strangers;
   for (const size_t size : {size_t{0}, sizeof(Greeting) / 2, sizeof(Greeting), size_t{4096}}) {
     strangers.emplace_back(callee).read<Challenge>();
-    strangers.back().write(pattern(size, 1));
+    strangers.back().write(pattern(1, size));
   }
   for (Wire& stranger : strangers) EXPECT_EQ(stranger.rest(), 0U);
   expect_served(callee);
@@ -149,7 +149,7 @@ TEST(TcpHandshake, StrangersAreDroppedWhileTheApplicationIsAway) {
 
 TEST(TcpHandshake, CrowdOfStrangersCannotTakeAllDescriptors) {
   constexpr size_t kLimit = 200;
-  Station callee(ucs::kTimeInf);
+  Node callee = station(ucs::kTimeInf);
   rlimit original{};
   ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &original), 0);
   const rlimit low{kLimit, original.rlim_max};
@@ -163,7 +163,7 @@ TEST(TcpHandshake, CrowdOfStrangersCannotTakeAllDescriptors) {
 
 // Whichever uid is the lesser, the peer's greeting is refused while this side's is out, and taken afterwards.
 TEST(TcpHandshake, CrossedGreetingsAreSettled) {
-  Station caller;
+  Node caller = station();
   const Impostor peer(caller);
   const auto call_back = [&](Wire& wire) {
     Greeting greeting{.caller = Impostor::kWorker.uid};
@@ -190,18 +190,20 @@ TEST(TcpHandshake, CrossedGreetingsAreSettled) {
 
 TEST(TcpHandshake, CallsFromBothSidesShareOneSocket) {
   constexpr uint64_t kPairs = 100;
-  Station one;
-  Station other;
-  std::thread dialler([&] {
-    for (uint64_t pair = 0; pair < kPairs; ++pair) other.connect(one, pair);
-  });
-  for (uint64_t pair = 0; pair < kPairs; ++pair) one.connect(other, pair);
+  Node one = station();
+  Node other = station();
+  std::map<Node*, std::vector<End*>> ends{{&one, {}}, {&other, {}}};
+  const auto dial = [&](Node& from, Node& to) {
+    for (uint64_t pair = 0; pair < kPairs; ++pair) ends.at(&from).push_back(&from.connect(to, pair));
+  };
+  std::thread dialler([&] { dial(other, one); });
+  dial(one, other);
   dialler.join();
   for (uint64_t pair = 0; pair < kPairs; ++pair) {
-    for (Station* side : {&one, &other}) drive({side}, [&] { return side->made[pair].lane->send(2, pair, {}); });
-    for (Station* side : {&one, &other}) {
-      drive({side}, [&] { return !side->made[pair].records.empty(); });
-      EXPECT_EQ(side->made[pair].records[0].word, pair);
+    for (Node* side : {&one, &other}) drive({side}, [&] { return ends[side][pair]->lane->send(2, pair, {}); });
+    for (Node* side : {&one, &other}) {
+      drive({side}, [&] { return !ends[side][pair]->received.empty(); });
+      EXPECT_EQ(ends[side][pair]->received[0].word, pair);
     }
   }
   EXPECT_TRUE(one.adopted.empty() && other.adopted.empty());

@@ -7,19 +7,20 @@ namespace uct::tcp {
 namespace {
 
 // Gives the records of one word a place to land.
-struct Lander : Recorder {
+struct Lander final : LaneOwner {
+  void on_failure(ucs_status_t /*status*/, std::string_view reason) override { ADD_FAILURE() << reason; }
   std::span<std::byte> landing(uint64_t word) override {
     return word == kLands ? std::span(place).first(std::min(place.size(), room)) : std::span<std::byte>();
   }
   void on_record(Kind kind, uint64_t word, ucs::Bytes payload) override {
     if (payload.data() == place.data()) landed += payload.size();
-    if (kind != kBulk || records.empty() || records.back().kind != kBulk)
-      return Recorder::on_record(kind, word, payload);
+    if (kind != kBulk || records.empty() || records.back().kind != kBulk) records.push_back({kind, word, {}});
     EXPECT_EQ(word, records.back().word);
     std::ranges::copy(payload, std::back_inserter(records.back().payload));
   }
 
   static constexpr uint64_t kLands = 1;
+  std::vector<Record> records;
   std::vector<std::byte> place = std::vector<std::byte>(kMaxBulk);
   size_t room = SIZE_MAX;
   size_t landed = 0;
@@ -35,7 +36,7 @@ class TcpInbox : public testing::Test {
   }
 
   void add(Kind kind, uint64_t word, size_t size) {
-    const Record& record = sent_.emplace_back(Record{kind, word, pattern(size, sent_.size())});
+    const Record& record = sent_.emplace_back(Record{kind, word, pattern(sent_.size(), size)});
     const Header header{kind, static_cast<uint32_t>(size), word};
     std::ranges::copy(ucs::bytes_at(&header, sizeof header), std::back_inserter(stream_));
     std::ranges::copy(record.payload, std::back_inserter(stream_));

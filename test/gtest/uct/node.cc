@@ -62,6 +62,7 @@ void End::on_failure(ucs_status_t status, std::string_view reason) {
   EXPECT_FALSE(failure) << "failed twice";
   EXPECT_FALSE(reason.empty());
   failure = status;
+  failure_reason = reason;
 }
 
 Node::Node(const uct::Component& component, const NodeOptions& options) : options_(options) {

@@ -46,6 +46,7 @@ class End final : public uct::LaneOwner {
   End* peer = nullptr;                 // Set by TwoNodes::join.
   std::vector<Record> sent, received;  // The pieces of a kBulk record are joined.
   std::optional<ucs_status_t> failure;
+  std::string failure_reason;
   std::function<void(ucs::Bytes)> when_received;
 
  private:
