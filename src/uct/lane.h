@@ -107,7 +107,8 @@ class Lane : ucs::Pinned {
   // Several may be in progress and complete in order; a kCancel ends earlier ones with UCS_ERR_CANCELED.
   [[nodiscard]] virtual ucs_status_t flush(FlushMode mode, Completion& completion) = 0;
 
-  // Whether a kLocal flush would be done at once.
+  // Whether a kLocal flush would be done at once. It is so until the lane takes its first record, which
+  // leaves no flush in progress on a lane that is replaced because it never connected.
   virtual bool flushed() const { return true; }
 
   // After a refusal for lack of room. UCS_ERR_BUSY: not queued, since there may be room by now.

@@ -23,7 +23,7 @@ class Pool : Pinned {
   // What a block of `size` bytes really occupies.
   static size_t footprint(size_t size) { return size > kLargest ? size : size_t{1} << order_of(size); }
 
-  // Throws std::bad_alloc.
+  // `size` is not zero. Throws std::bad_alloc.
   void* allocate(size_t size) {
     if (size > kLargest) return ::operator new(size);
     Stock& stock = stocks_[order_of(size) - kSmallestOrder];

@@ -22,13 +22,13 @@ requires std::has_unique_object_representations_v<T> Bytes bytes_of(const T& val
 template <typename T>
 T load(const void* from) {
   T value;
-  std::memcpy(&value, from, sizeof value);
+  std::memcpy(&value, from, sizeof value);  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
   return value;
 }
 
 template <typename T>
 void store(void* to, const T& value) {
-  std::memcpy(to, &value, sizeof value);
+  std::memcpy(to, &value, sizeof value);  // NOLINT(bugprone-sizeof-expression): T may be a pointer.
 }
 
 // Moves the front of `bytes` into `value`. False if there are too few.
