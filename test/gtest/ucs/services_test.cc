@@ -1,6 +1,6 @@
 // The services that workers are built from: pools, callbacks, the lock, descriptors and their event loops.
 #include <fcntl.h>
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -17,6 +17,7 @@
 #include "ucs/eventually.h"
 #include "ucs/memory/pool.h"
 #include "ucs/thread/biased_lock.h"
+#include "ucs/util/error.h"
 
 namespace unit_test {
 namespace {
@@ -217,6 +218,9 @@ TEST_F(Sockets, AnAcceptorOutOfDescriptorsRefusesOneConnectionAndRecovers) {
   std::vector<Descriptor> accepted;
   const ucs::Acceptor acceptor(poller, std::move(bound), [&](Descriptor one) { accepted.push_back(std::move(one)); });
   const Descriptor refused = make_socket(), welcome = make_socket();
+  // UndefinedBehaviorSanitizer needs descriptors of its own the first time that it meets a type.
+  dispatch();
+  EXPECT_THAT(ucs::errno_text(EMFILE), testing::HasSubstr("RLIMIT_NOFILE"));
   ASSERT_EQ(connect(refused.get(), address, size), 0);
 
   rlimit before{};

@@ -6,3 +6,5 @@ test_gtest_unit_tests_SOURCES += \
 	test/gtest/uct/node.cc \
 	test/gtest/uct/node.h \
 	test/gtest/uct/shm_test.cc
+
+include test/gtest/core/Makefile.mk

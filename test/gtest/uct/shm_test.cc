@@ -127,11 +127,13 @@ TEST_F(Shm, ASegmentOfNoiseFailsTheLane) {
   }
 }
 
-TEST_F(Shm, ACopyJobWithWildAddressesIsFumbled) {
+TEST_F(Shm, ACopyJobWithAWildDestinationIsFumbled) {
   const Puppet puppet(*b);
   const End& end = admit(puppet);
   CopyJob& job = puppet.segment.job;
-  job.source = job.destination = 8;
+  const Data source(64);
+  job.source = reinterpret_cast<uintptr_t>(source.data());
+  job.destination = 8;
   job.length = 64;
   job.chunk = 16;
   job.unclaimed = {1, 1, 4};
