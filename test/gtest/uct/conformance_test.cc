@@ -203,6 +203,13 @@ TEST_P(Conformance, ReadsThePeersMemoryOrSaysThatItCannot) {
   }
 }
 
+TEST_P(Conformance, IsFlushedWhileItConnects) {
+  const End& near = a->connect(*b, pair_at(true));
+  Outcome unused;
+  EXPECT_TRUE(near.lane->flushed());
+  EXPECT_EQ(near.lane->flush(FlushMode::kLocal, unused), UCS_OK);
+}
+
 TEST_P(Conformance, FlushedRecordsOutliveTheLaneAndPrecedeTheFailure) {
   End& near = join();
   End& far = *near.peer;
@@ -274,6 +281,14 @@ TEST_P(Conformance, ArmsWhenIdleAndWakesForARecord) {
     ASSERT_TRUE(near.send(size));
     expect_delivery(near, far);
   }
+}
+
+TEST_P(Conformance, IsNotPolledOnceItsLanesAreGone) {
+  EXPECT_FALSE(a->transport().active());
+  End& near = join();
+  near.lane.reset();
+  near.peer->lane.reset();
+  EXPECT_TRUE(until([&] { return !a->transport().active() && !b->transport().active(); }));
 }
 
 // Bit i of `order` says which node takes the i-th step.
