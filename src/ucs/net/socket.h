@@ -1,6 +1,9 @@
 // Non-blocking TCP sockets: making them, short exchanges on them, and telling a dead peer from a slow one.
 #pragma once
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <chrono>
 #include <vector>
 
@@ -36,6 +39,15 @@ std::chrono::milliseconds unanswered_silence(int socket);
 
 size_t bytes_untransmitted(int socket);
 size_t bytes_unacknowledged(int socket);
+
+// recv() and send() without libc's cancellation point, which costs two locked instructions and could end a
+// thread that holds a lock.
+inline ssize_t receive_some(int socket, std::span<std::byte> room) {
+  return syscall(SYS_recvfrom, socket, room.data(), room.size(), 0, nullptr, nullptr);
+}
+inline ssize_t send_some(int socket, Bytes bytes) {
+  return syscall(SYS_sendto, socket, bytes.data(), bytes.size(), MSG_NOSIGNAL, nullptr, 0);
+}
 
 // For a handshake's message, which a new socket always has room for. False, with errno set, if it failed.
 bool send_whole(int socket, Bytes message);

@@ -6,11 +6,13 @@
 #include <cerrno>
 #include <utility>
 
+#include "ucs/net/socket.h"
+
 namespace uct::tcp {
 namespace {
 
 ssize_t read_into(int socket, std::span<std::byte> first, std::span<std::byte> second) {
-  if (first.empty()) return recv(socket, second.data(), second.size(), 0);
+  if (first.empty()) return ucs::receive_some(socket, second);
   std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
   msghdr message{nullptr, 0, parts.data(), parts.size(), nullptr, 0, 0};
   return recvmsg(socket, &message, 0);

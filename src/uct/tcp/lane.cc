@@ -59,6 +59,9 @@ bool TcpLane::post(const Header& header, ucs::Bytes payload, bool may_refuse) {
   if (!taken && !may_refuse) outlet.hold(header, payload);
   if (outlet.held() != 0) courier.guarantee(outlet);
   if (!taken || outlet.held() != 0) block();
+  if (size_t& bulk = own_traits_.max_bulk; taken && payload.size() >= bulk) {
+    bulk = std::clamp(has_room_ ? 2 * bulk : bulk / 2, kLeastBulk, kMaxBulk);
+  }
   last_write_ = ucs::Clock::now();
   heard_ = false;
   transport_.heat(*this);
@@ -137,8 +140,12 @@ void TcpLane::set_polled(bool polled) {
   update_watch();
 }
 
+// Even a watch for nothing costs each arriving packet a look at the Reactor's set.
 void TcpLane::update_watch() {
-  watch_->modify((polled_ ? 0U : uint32_t{EPOLLIN}) | (has_room_ ? 0U : uint32_t{EPOLLOUT}));
+  const uint32_t events = (polled_ ? 0U : uint32_t{EPOLLIN}) | (has_room_ ? 0U : uint32_t{EPOLLOUT});
+  if (events == 0) return watch_.reset();
+  if (watch_) return watch_->modify(events);
+  watch_.emplace(transport_.host().reactor().poller(), (*outlet_)->fd(), events, [this] { on_socket(); });
 }
 
 bool TcpLane::flushed() const {

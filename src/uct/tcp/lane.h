@@ -13,10 +13,14 @@ namespace uct::tcp {
 class TcpTransport;
 struct Gathering;
 
+// What the socket leaves of a record must be copied and held. So a lane takes kMaxBulk at any time, but
+// asks for less, down to this, while its socket is not taking that much at once.
+inline constexpr size_t kLeastBulk = size_t{64} << 10;
+
 inline constexpr LaneTraits kTraits{.transport = "tcp",
                                     .device = "any",
                                     .max_record = kMaxRecord,
-                                    .max_bulk = kMaxBulk,
+                                    .max_bulk = kLeastBulk,
                                     .eager_limit = size_t{128} << 10,
                                     .same_host = false,
                                     .reads = false,

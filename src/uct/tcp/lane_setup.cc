@@ -27,13 +27,13 @@ void TcpLane::open(ucs::Descriptor socket) {
   if (const char* device = transport_.paths().device_of(local)) own_traits_.device = device;
   if (same_host) ucs::forgo_pacing(fd);
   outlet_ = transport_.courier().open(std::move(socket), same_host);
+  has_room_ = true;
   try {
-    watch_.emplace(transport_.host().reactor().poller(), fd, EPOLLIN, [this] { on_socket(); });
+    update_watch();
   } catch (...) {
     close_socket(false);
     throw;
   }
-  has_room_ = true;
 }
 
 void TcpLane::on_call_ended(ucs::Descriptor socket, std::string failure) {

@@ -14,12 +14,12 @@ constexpr size_t kJoinLimit = 1024;
 iovec part_of(ucs::Bytes bytes) { return {const_cast<std::byte*>(bytes.data()), bytes.size()}; }
 
 ssize_t send_parts(int socket, ucs::Bytes held, ucs::Bytes first, ucs::Bytes second) {
-  if (first.empty()) return send(socket, held.data(), held.size(), MSG_NOSIGNAL);
+  if (first.empty()) return ucs::send_some(socket, held);
   if (held.empty() && first.size() + second.size() <= kJoinLimit) {
     std::array<std::byte, kJoinLimit> joined;
     ucs::copy(joined.data(), first);
     ucs::copy(joined.data() + first.size(), second);
-    return send(socket, joined.data(), first.size() + second.size(), MSG_NOSIGNAL);
+    return ucs::send_some(socket, {joined.data(), first.size() + second.size()});
   }
   std::array parts{part_of(held), part_of(first), part_of(second)};
   const msghdr message{nullptr, 0, parts.data(), parts.size(), nullptr, 0, 0};

@@ -47,7 +47,7 @@ Proof prove(uint64_t secret, const Challenge& challenge, const Greeting& greetin
 
 // Longer records are kBulk, and are passed on piece by piece.
 inline constexpr size_t kMaxRecord = size_t{32} << 10;
-inline constexpr size_t kMaxBulk = size_t{512} << 10;
+inline constexpr size_t kMaxBulk = size_t{1} << 20;
 
 // Precedes each payload, with no padding.
 struct [[gnu::packed]] Header {

@@ -75,6 +75,21 @@ TEST_F(TcpDelivery, FullLaneMayBeDestroyedWithInputUnread) {
   EXPECT_EQ(end.failure, UCS_ERR_CONNECTION_RESET);
 }
 
+TEST_F(TcpDelivery, BulkRecordsGrowWhileTheSocketTakesThemAndShrinkWhenItDoesNot) {
+  Node sender = station();
+  End& end = open_end(sender);
+  const size_t& bulk = end.lane->traits().max_bulk;
+  EXPECT_EQ(bulk, kLeastBulk);
+  ASSERT_TRUE(end.send(bulk, kBulk));
+  EXPECT_EQ(bulk, 2 * kLeastBulk);
+  for (size_t before = 0; bulk >= before;) {
+    before = bulk;
+    if (!end.send(bulk, kBulk)) GTEST_SKIP() << "the socket filled up exactly at the end of a record";
+  }
+  EXPECT_FALSE(end.send(0));
+  drive({&receiver_}, [&] { return !receiver_.adopted.empty() && receiver_.adopted.front()->received == end.sent; });
+}
+
 #ifndef __SANITIZE_THREAD__  // It allows no new thread in the child of a process that has several.
 TEST_F(TcpDelivery, LongBurstOutlivesExit) { expect_burst_to_outlive(60, std::exit); }
 
