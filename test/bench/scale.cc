@@ -126,6 +126,7 @@ void mesh(const Config& config) {
       while (addresses.size() < kProcesses) addresses.push_back(parent.read());
       const long memory = memory_kib();
       const size_t descriptors = open_descriptors();
+      parent.notify();
       parent.await_idle();
       std::deque<Endpoint> endpoints;
       for (size_t peer = 0; peer < kProcesses; ++peer) {
@@ -147,6 +148,7 @@ void mesh(const Config& config) {
     for (const Bytes& address : addresses) child.write(address);
   }
   const auto notify_all = [&] { std::ranges::for_each(children, &Child::notify); };
+  std::ranges::for_each(children, &Child::await);
   const long slab = kib_in("/proc/meminfo", "Slab:");
   const auto start = Clock::now();
   notify_all();
