@@ -8,7 +8,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 
 #include "ucs/sys/cpu.h"
 #include "uct/lane.h"
@@ -19,8 +18,9 @@ struct Ring {
   static constexpr size_t kSize = size_t{256} << 10;
   static constexpr size_t kMaxPayload = (size_t{32} << 10) + 128;
   static constexpr size_t kPrefix = 16;  // Header and word.
-  // What a record takes beyond its payload, at most: the prefix, padding and the cleared next header.
-  static constexpr size_t kMaxOverhead = kPrefix + ucs::kCacheLine + 8;
+  // What a record can take beyond its payload: the prefix, padding and the cleared next header.
+  static constexpr size_t kMaxOverhead = UINT8_MAX + ucs::kCacheLine + 8;
+  static constexpr size_t kAlignedFrom = 512;
   // The reader returns space in steps of this size, so that the writer's copy of `consumed` stays cached.
   static constexpr size_t kReturnStep = kSize / 4;
   static_assert(kReturnStep + kMaxPayload + kMaxOverhead <= kSize, "a drained ring has room for any record");
@@ -28,14 +28,26 @@ struct Ring {
   struct Header {
     Kind kind;  // Zero: no record yet.
     uint8_t mark;
-    uint16_t unused;
+    uint8_t prefix;  // From the header to the payload.
     uint32_t size;
+
+    // In arithmetic, which keeps it in a register.
+    uint64_t packed() const { return kind | uint64_t{mark} << 8 | uint64_t{prefix} << 16 | uint64_t{size} << 32; }
+    static Header of(uint64_t bits) {
+      return {static_cast<Kind>(bits), static_cast<uint8_t>(bits >> 8), static_cast<uint8_t>(bits >> 16),
+              static_cast<uint32_t>(bits >> 32)};
+    }
   };
 
+  // A long payload starts on a cache line, where copies run fastest.
+  static uint8_t prefix_at(uint64_t start, size_t room) {
+    return room < kAlignedFrom ? kPrefix : ucs::round_up(start + kPrefix, ucs::kCacheLine) - start;
+  }
   // Small records share cache lines. A longer one ends on a line boundary, so that the next does not
   // pull a line away from the reader.
-  static uint64_t end_of(uint64_t start, size_t size) {
-    return ucs::round_up(start + kPrefix + size, size <= ucs::kCacheLine - kPrefix ? 8 : ucs::kCacheLine);
+  static uint64_t end_of(uint64_t start, Header header) {
+    const uint64_t end = start + header.prefix + header.size;
+    return header.size <= ucs::kShortCopy ? ucs::round_up(end, 8) : ucs::round_up(end, ucs::kCacheLine);
   }
 
   std::byte* at(uint64_t position) { return bytes.data() + position % kSize; }
@@ -59,28 +71,30 @@ class RingWriter {
 
   uint64_t position() const { return position_; }
 
+  // As far as it knew when it last looked at the reader's cursor.
+  bool had_room(size_t size) const { return position_ + size + Ring::kMaxOverhead <= limit_; }
   bool has_room(size_t size) {
-    const uint64_t needed = position_ + size + Ring::kMaxOverhead;
-    if (needed <= limit_) [[likely]]
+    if (had_room(size)) [[likely]]
       return true;
     // Acquire: the reader has finished with what it returned.
     if (open_) limit_ = ring_->consumed.load(std::memory_order_acquire) + Ring::kSize;
-    return needed <= limit_;
+    return had_room(size);
   }
 
-  std::byte* payload() const { return ring_->at(position_) + Ring::kPrefix; }
+  // For a payload of up to `room` bytes. commit() is given the same `room`.
+  std::byte* payload(size_t room) const { return ring_->at(position_) + Ring::prefix_at(position_, room); }
 
   // `mark` is a spare bit or two that the reader gets back with the record.
-  void commit(Kind kind, uint8_t mark, uint64_t word, size_t size) {
+  [[gnu::always_inline]] void commit(Kind kind, uint8_t mark, uint64_t word, size_t size, size_t room) {
     Ring& ring = *ring_;
     const uint64_t start = position_;
-    const uint64_t end = Ring::end_of(start, size);
+    const Ring::Header header{kind, mark, Ring::prefix_at(start, room), static_cast<uint32_t>(size)};
+    const uint64_t end = Ring::end_of(start, header);
     position_ = end;
-    ucs::store(ring.at(start) + sizeof(Ring::Header), word);
+    ucs::store(ring.at(start) + sizeof(uint64_t), word);
     ring.header_at(end).store(0, std::memory_order_relaxed);
     // Release: the payload and the cleared header go first.
-    ring.header_at(start).store(std::bit_cast<uint64_t>(Ring::Header{kind, mark, 0, static_cast<uint32_t>(size)}),
-                                std::memory_order_release);
+    ring.header_at(start).store(header.packed(), std::memory_order_release);
   }
 
  private:
@@ -97,16 +111,14 @@ class RingReader {
 
   uint64_t position() const { return position_; }
 
-  Ring::Header peek() const {
-    return std::bit_cast<Ring::Header>(ring_->header_at(position_).load(std::memory_order_acquire));
-  }
+  Ring::Header peek() const { return Ring::Header::of(ring_->header_at(position_).load(std::memory_order_acquire)); }
 
   // Hands the record that peek() saw, whose size the caller has checked, to `owner`.
-  void deliver(Ring::Header header, LaneOwner& owner) {
+  [[gnu::always_inline]] void deliver(Ring::Header header, LaneOwner& owner) {
     const std::byte* record = ring_->at(position_);
-    position_ = Ring::end_of(position_, header.size);
+    position_ = Ring::end_of(position_, header);
     __builtin_prefetch(ring_->at(position_));  // This miss then overlaps the payload's.
-    owner.on_record(header.kind, ucs::load<uint64_t>(record + sizeof header), {record + Ring::kPrefix, header.size});
+    owner.on_record(header.kind, ucs::load<uint64_t>(record + sizeof(uint64_t)), {record + header.prefix, header.size});
   }
 
   // Tells whether the writer got any room back.

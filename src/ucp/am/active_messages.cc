@@ -9,8 +9,9 @@ namespace ucp {
 namespace {
 
 // `attributes` says whether the handler may keep `data`, or must fetch it.
-ucs_status_t call(const ActiveMessages::Handler& handler, Endpoint& from, wire::AmWord word, ucs::Bytes header,
-                  void* data, size_t length, uint64_t attributes) {
+[[gnu::always_inline]] inline ucs_status_t call(const ActiveMessages::Handler& handler, Endpoint& from,
+                                                wire::AmWord word, ucs::Bytes header, void* data, size_t length,
+                                                uint64_t attributes) {
   ucp_am_recv_param_t param{attributes, nullptr};
   if (word.wants_reply != 0) param = {attributes | UCP_AM_RECV_ATTR_FIELD_REPLY_EP, from.lend()};
   if (handler.callback != nullptr) [[likely]] {
@@ -36,7 +37,7 @@ void ActiveMessages::set_handler(uint16_t id, const Handler& handler) {
   handlers_[id] = handler;
 }
 
-void ActiveMessages::on_whole(Endpoint& from, uint64_t word, ucs::Bytes payload) {
+[[gnu::noinline]] void ActiveMessages::on_any_whole(Endpoint& from, uint64_t word, ucs::Bytes payload) {
   const auto fields = std::bit_cast<wire::AmWord>(word);
   wire::expect(fields.header_length <= payload.size());
   const ucs::Bytes body = payload.first(payload.size() - fields.header_length);
@@ -46,11 +47,12 @@ void ActiveMessages::on_whole(Endpoint& from, uint64_t word, ucs::Bytes payload)
     return on_message(from, store_.copy(from, wire::kAm, word, header, body));
   }
   if (call(handler, from, fields, header, const_cast<std::byte*>(body.data()), body.size(), 0) == UCS_INPROGRESS) {
-    ucs::log::error(
-        "the handler for active message {} kept data that it was only lent; set it with "
-        "UCP_AM_FLAG_PERSISTENT_DATA",
-        fields.id);
+    complain_of_keeping();
   }
+}
+
+void ActiveMessages::complain_of_keeping() {
+  ucs::log::error("an active message handler kept data that it was only lent; set it with UCP_AM_FLAG_PERSISTENT_DATA");
 }
 
 void ActiveMessages::on_message(Endpoint& from, MessagePtr message) {

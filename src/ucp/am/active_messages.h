@@ -11,7 +11,7 @@ namespace ucp {
 class ActiveMessages {
  public:
   // At most one of the two callbacks is set.
-  struct Handler {
+  struct alignas(32) Handler {
     ucp_am_recv_callback_t callback = nullptr;
     ucp_am_callback_t old_callback = nullptr;
     void* arg = nullptr;
@@ -22,7 +22,17 @@ class ActiveMessages {
 
   void set_handler(uint16_t id, const Handler& handler);
 
-  void on_whole(Endpoint& from, uint64_t word, ucs::Bytes payload);
+  [[gnu::always_inline]] void on_whole(Endpoint& from, uint64_t word, ucs::Bytes payload) {
+    // The commonest kind has no header and wants no reply, so its word is its id.
+    const bool bare = word < handlers_.size() && store_.am_alignment() == 1;
+    if (!bare || handlers_[word].keeps_data || handlers_[word].callback == nullptr)
+      return on_any_whole(from, word, payload);
+    static constexpr ucp_am_recv_param_t kLent{};
+    const Handler& handler = handlers_[word];
+    void* data = const_cast<std::byte*>(payload.data());
+    if (handler.callback(handler.arg, nullptr, 0, data, payload.size(), &kLent) == UCS_INPROGRESS) [[unlikely]]
+      complain_of_keeping();
+  }
   void on_message(Endpoint& from, MessagePtr message);
 
   // Both end the user's hold on a message that a handler was given. receive() returns UCS_INPROGRESS
@@ -31,6 +41,8 @@ class ActiveMessages {
   static void release(Message& message);
 
  private:
+  void on_any_whole(Endpoint& from, uint64_t word, ucs::Bytes payload);
+  [[gnu::cold]] static void complain_of_keeping();
   Handler handler_for(wire::AmWord word) const { return word.id < handlers_.size() ? handlers_[word.id] : Handler{}; }
 
   std::vector<Handler> handlers_;

@@ -5,42 +5,48 @@ using namespace ucp;
 
 namespace {
 
+void require_valid(unsigned id) {
+  if (id > UINT16_MAX) throw ucs::Error(UCS_ERR_INVALID_PARAM, "id {} is over the limit of 65535", id);
+}
+
 uint64_t word_for(unsigned id, size_t header_length, uint32_t flags) {
   return std::bit_cast<uint64_t>(wire::AmWord{static_cast<uint16_t>(id), (flags & UCP_AM_SEND_FLAG_REPLY) != 0,
                                               static_cast<uint32_t>(header_length)});
 }
 
-// As try_send(), for a message with a header.
-bool try_send_with_header(ucp_ep_h ep, uint64_t word, ucs::Bytes header, const void* buffer, size_t count,
-                          const ucp_request_param_t* param) noexcept {
-  size_t size = 0;
-  if (ep == nullptr || !is_plain(buffer, count, param, size) || size > SIZE_MAX / 2) return false;
-  Endpoint& endpoint = Endpoint::of(ep);
-  if (!endpoint.worker().has_feature(UCP_FEATURE_AM)) return false;
-  const Worker::Guard guard(endpoint.worker());
-  uct::Lane* lane = endpoint.outbox().lane_for_message(size + header.size());
-  std::byte* record = lane != nullptr ? lane->reserve(size + header.size()) : nullptr;
+bool send_with_header(uct::Lane& lane, uint64_t word, ucs::Bytes header, ucs::Bytes body) {
+  std::byte* record = lane.reserve(body.size() + header.size());
   if (record == nullptr) return false;
-  ucs::copy(record, ucs::bytes_at(buffer, size));
-  ucs::copy(record + size, header);
-  lane->commit(wire::kAm, word, size + header.size());
+  ucs::copy(record, body);
+  ucs::copy(record + body.size(), header);
+  lane.commit(wire::kAm, word, body.size() + header.size());
   return true;
 }
 
-[[gnu::cold, gnu::noinline]] ucs_status_t refuse_send(unsigned id, const void* header, size_t header_length) {
-  const auto refuse = [](std::string_view why) { return ucs::fail(UCS_ERR_INVALID_PARAM, "ucp_am_send_nbx: {}", why); };
-  if (id > UINT16_MAX) return refuse("the id is over the limit of 65535");
-  if (header_length > wire::kMaxAmHeader) {
-    return ucs::fail(UCS_ERR_INVALID_PARAM, "ucp_am_send_nbx: a header of {} bytes is over max_am_header, which is {}",
-                     header_length, wire::kMaxAmHeader);
-  }
-  return refuse(header == nullptr && header_length != 0 ? "the header is NULL"
-                                                        : "the EAGER and RNDV flags contradict each other");
+[[gnu::noinline]] ucs_status_ptr_t send_slowly(ucp_ep_h ep, unsigned id, const void* header, size_t header_length,
+                                               const void* buffer, size_t count, const ucp_request_param_t* param) {
+  constexpr const char* kCall = "ucp_am_send_nbx";
+  const uint32_t flags = param != nullptr ? flags_of(*param) : 0;
+  const bool eager = (flags & UCP_AM_SEND_FLAG_EAGER) != 0;
+  const bool rendezvous = (flags & UCP_AM_SEND_FLAG_RNDV) != 0;
+  return guarded(kCall, [&] {
+    require_valid(id);
+    if (header == nullptr && header_length != 0) throw_null("the header");
+    if (eager && rendezvous) throw ucs::Error(UCS_ERR_INVALID_PARAM, "the EAGER and RNDV flags contradict each other");
+    if (header_length > wire::kMaxAmHeader) {
+      throw ucs::Error(UCS_ERR_INVALID_PARAM, "a header of {} bytes is over max_am_header, which is {}", header_length,
+                       wire::kMaxAmHeader);
+    }
+    const Demand demand = eager ? Demand::kEager : rendezvous ? Demand::kRendezvous : Demand::kAny;
+    const Envelope envelope{wire::kAm, word_for(id, header_length, flags), ucs::bytes_at(header, header_length),
+                            demand};
+    return post_message(kCall, ep, UCP_FEATURE_AM, envelope, buffer, count, param);
+  });
 }
 
 ucs_status_t set_handler(Worker& worker, unsigned id, const ActiveMessages::Handler& handler) {
   require_feature(worker, UCP_FEATURE_AM);
-  if (id > UINT16_MAX) throw ucs::Error(UCS_ERR_INVALID_PARAM, "id {} is over the limit of 65535", id);
+  require_valid(id);
   worker.active_messages().set_handler(id, handler);
   return UCS_OK;
 }
@@ -71,22 +77,19 @@ ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_
 
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, size_t header_length, const void* buffer,
                                  size_t count, const ucp_request_param_t* param) {
-  const uint32_t flags = param != nullptr ? flags_of(*param) : 0;
-  const bool eager = (flags & UCP_AM_SEND_FLAG_EAGER) != 0;
-  const bool rendezvous = (flags & UCP_AM_SEND_FLAG_RNDV) != 0;
-  if (id > UINT16_MAX || header_length > wire::kMaxAmHeader || (header == nullptr && header_length != 0) ||
-      (eager && rendezvous)) [[unlikely]] {
-    return UCS_STATUS_PTR(refuse_send(id, header, header_length));
+  if (param != nullptr && id <= UINT16_MAX && (flags_of(*param) & UCP_AM_SEND_FLAG_RNDV) == 0) [[likely]] {
+    const uint64_t word = word_for(id, header_length, flags_of(*param));
+    if (header_length == 0) {
+      if (try_send(ep, UCP_FEATURE_AM, wire::kAm, word, buffer, count, param)) [[likely]]
+        return nullptr;
+    } else if (header != nullptr && header_length <= wire::kMaxAmHeader) {
+      const auto send = [&](uct::Lane& lane, size_t size) {
+        return send_with_header(lane, word, ucs::bytes_at(header, header_length), ucs::bytes_at(buffer, size));
+      };
+      if (try_send(ep, UCP_FEATURE_AM, header_length, buffer, count, param, send)) return nullptr;
+    }
   }
-  const uint64_t word = word_for(id, header_length, flags);
-  const ucs::Bytes header_bytes = ucs::bytes_at(header, header_length);
-  if (!rendezvous && (header_length == 0 ? try_send(ep, UCP_FEATURE_AM, wire::kAm, word, buffer, count, param)
-                                         : try_send_with_header(ep, word, header_bytes, buffer, count, param)))
-      [[likely]] {
-    return nullptr;
-  }
-  const Demand demand = eager ? Demand::kEager : rendezvous ? Demand::kRendezvous : Demand::kAny;
-  return post_message(__func__, ep, UCP_FEATURE_AM, {wire::kAm, word, header_bytes, demand}, buffer, count, param);
+  return send_slowly(ep, id, header, header_length, buffer, count, param);
 }
 
 ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer, size_t count,

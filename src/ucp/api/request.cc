@@ -10,12 +10,19 @@ namespace {
   return ucs::fail(UCS_ERR_INVALID_PARAM, "{}: {} is a status, not a request", call, request);
 }
 
-[[gnu::always_inline]] inline void release(const char* call, void* handle, bool keep_callback) noexcept {
-  if (!UCS_PTR_IS_PTR(handle)) [[unlikely]]
-    return void(refuse(call, handle));
+[[gnu::noinline]] void release_slowly(void* handle, bool keep_callback) noexcept {
+  if (!UCS_PTR_IS_PTR(handle)) return void(refuse("ucp_request_free", handle));
   Request& request = Request::of(handle);
   const Worker::Guard guard(request.worker());
   request.release(keep_callback);
+}
+
+[[gnu::always_inline]] inline void release(void* handle, bool keep_callback) {
+  constexpr uint64_t kAnyFeature = UINT64_MAX;
+  const auto attempt = [handle]() __attribute__((always_inline)) { return Request::of(handle).release_completed(); };
+  if (!UCS_PTR_IS_PTR(handle) || !Request::of(handle).worker().quickly(kAnyFeature, attempt)) [[unlikely]] {
+    release_slowly(handle, keep_callback);
+  }
 }
 
 }  // namespace
@@ -63,9 +70,9 @@ void ucp_request_cancel(ucp_worker_h worker, void* request) {
   });
 }
 
-void ucp_request_free(void* request) { release(__func__, request, false); }
+void ucp_request_free(void* request) { release(request, false); }
 
-void ucp_request_release(void* request) { release(__func__, request, true); }
+void ucp_request_release(void* request) { release(request, true); }
 
 void* ucp_request_alloc(ucp_worker_h worker) {
   void* request = locked(__func__, worker, [](Worker& self) { return self.requests().lend().handle(); });

@@ -21,17 +21,29 @@ Target target_of(Endpoint& endpoint, ucp_rkey_h rkey, uint64_t address) {
   return {endpoint, RemoteKey::of(&required(rkey, "the key")), address};
 }
 
-// Runs `attempt` on the target, if the handles and the feature are there.
+// Runs `attempt` on the target, if the handles and the feature are there and the lock is to be had cheaply.
 template <typename Attempt>
 [[gnu::always_inline]] inline bool try_at(ucp_ep_h ep, uint64_t feature, ucp_rkey_h rkey, uint64_t address,
                                           Attempt attempt) noexcept {
   if (ep == nullptr || rkey == nullptr) [[unlikely]]
     return false;
-  Endpoint& endpoint = Endpoint::of(ep);
-  if (!endpoint.worker().has_feature(feature)) [[unlikely]]
-    return false;
-  const Worker::Guard guard(endpoint.worker());
-  return attempt(Target{endpoint, RemoteKey::of(rkey), address});
+  const Target target{Endpoint::of(ep), RemoteKey::of(rkey), address};
+  return target.endpoint.worker().quickly(
+      feature, [&]() __attribute__((always_inline)) { return attempt(target); });
+}
+
+// Gives `access` the mapped memory, if a short plain access to it may be made now. Makes no call.
+template <typename Access>
+[[gnu::always_inline]] inline bool try_in_place(ucp_ep_h ep, uint64_t feature, ucp_rkey_h rkey, uint64_t address,
+                                                size_t size, uint64_t rights, Access access) {
+  return size <= ucs::kShortCopy &&
+         try_at(
+             ep, feature, rkey, address, [&](const Target& target) __attribute__((always_inline)) {
+               if (!target.plainly_open(size, rights)) [[unlikely]]
+                 return false;
+               access(target.place());
+               return true;
+             });
 }
 
 std::vector<Piece> pieces_of_iov(UserData data, ucp_rkey_h rkey, uint64_t address) {
@@ -97,12 +109,17 @@ template <typename Attempt, typename Make>
 ucs_status_t start(const Target& target, const ucp_request_param_t& param, Request* request, Attempt attempt,
                    Make make) {
   if (target.endpoint.status() != UCS_OK) return target.endpoint.status();
-  if (attempt() || (!target.key.mapped() && target.endpoint.connect() == UCS_OK && attempt())) return UCS_OK;
+  if (!target.key.mapped() && target.endpoint.lane() == nullptr) target.endpoint.connect();
+  if (attempt()) return UCS_OK;
   return launch(target.endpoint, make(), request, !has(param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL));
 }
 
 [[gnu::noinline]] ucs_status_ptr_t put_slowly(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
                                               ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
+  size_t length = 0;
+  const auto attempt = [&](const Target& to) { return try_put(to, ucs::bytes_at(buffer, length)); };
+  if (is_plain(buffer, count, param, length) && length != 0 && try_at(ep, UCP_FEATURE_RMA, rkey, address, attempt))
+    return nullptr;
   return locked("ucp_put_nbx", ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
     return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
@@ -143,22 +160,26 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
   });
 }
 
+// Zero unless the datatype is contiguous.
+size_t width_of(const ucp_request_param_t& param) {
+  const bool contiguous = has(param, UCP_OP_ATTR_FIELD_DATATYPE) && class_of(param.datatype) == UCP_DATATYPE_CONTIG;
+  return contiguous ? param.datatype >> UCP_DATATYPE_SHIFT : 0;
+}
+
 // The result is not well_formed() if the arguments are bad.
 [[gnu::always_inline]] inline wire::Atomic atomic_of(ucp_atomic_op_t opcode, const void* buffer, size_t count,
-                                                     uint64_t address, const ucp_request_param_t& param) {
-  const ucp_datatype_t datatype = has(param, UCP_OP_ATTR_FIELD_DATATYPE) ? param.datatype : 0;
+                                                     size_t width, uint64_t address, const ucp_request_param_t& param) {
   const bool fetch = has(param, UCP_OP_ATTR_FIELD_REPLY_BUFFER);
   const bool swaps = opcode == UCP_ATOMIC_OP_SWAP || opcode == UCP_ATOMIC_OP_CSWAP;
-  if ((datatype != ucp_dt_make_contig(8) && datatype != ucp_dt_make_contig(4)) || count != 1 || buffer == nullptr ||
-      (fetch ? param.reply_buffer == nullptr : swaps)) [[unlikely]] {
+  if ((width != 8 && width != 4) || count != 1 || buffer == nullptr || (fetch ? param.reply_buffer == nullptr : swaps))
+      [[unlikely]] {
     return {};
   }
-  const auto size = static_cast<uint16_t>(datatype >> UCP_DATATYPE_SHIFT);
   return {address,
-          load_word(buffer, size),
-          opcode == UCP_ATOMIC_OP_CSWAP ? load_word(param.reply_buffer, size) : 0,
+          load_word(buffer, width),
+          opcode == UCP_ATOMIC_OP_CSWAP ? load_word(param.reply_buffer, width) : 0,
           static_cast<uint32_t>(opcode),
-          size,
+          static_cast<uint16_t>(width),
           fetch};
 }
 
@@ -168,7 +189,8 @@ uint64_t feature_for(const wire::Atomic& atomic) { return atomic.size == 8 ? UCP
                                                  uint64_t address, ucp_rkey_h rkey,
                                                  const ucp_request_param_t* param) noexcept {
   return locked("ucp_atomic_op_nbx", ep, [&](Endpoint& endpoint) {
-    const wire::Atomic atomic = atomic_of(opcode, buffer, count, address, required(param, "the parameter struct"));
+    required(param, "the parameter struct");
+    const wire::Atomic atomic = atomic_of(opcode, buffer, count, width_of(*param), address, *param);
     if (!well_formed(atomic)) {
       throw ucs::Error(UCS_ERR_INVALID_PARAM,
                        "an atomic needs a known opcode, one operand with a contiguous datatype of 4 or 8 bytes, "
@@ -193,9 +215,11 @@ uint64_t feature_for(const wire::Atomic& atomic) { return atomic.size == 8 ? UCP
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                              const ucp_request_param_t* param) {
   size_t size = 0;
-  const auto attempt = [&](const Target& to) { return try_put(to, ucs::bytes_at(buffer, size)); };
-  if (is_plain(buffer, count, param, size) && size != 0 && try_at(ep, UCP_FEATURE_RMA, rkey, remote_addr, attempt))
-      [[likely]]
+  const auto put = [&](std::byte * place) __attribute__((always_inline)) {
+    ucs::copy_short(place, ucs::bytes_at(buffer, size));
+  };
+  if (is_plain(buffer, count, param, size) &&
+      try_in_place(ep, UCP_FEATURE_RMA, rkey, remote_addr, size, Extent::kWrite, put)) [[likely]]
     return nullptr;
   return put_slowly(ep, buffer, count, remote_addr, rkey, param);
 }
@@ -203,20 +227,30 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                              const ucp_request_param_t* param) {
   size_t size = 0;
-  const auto attempt = [&](const Target& from) { return try_get(from, span_at(buffer, size)); };
-  if (is_plain(buffer, count, param, size) && try_at(ep, UCP_FEATURE_RMA, rkey, remote_addr, attempt)) [[likely]]
+  const auto get = [&](const std::byte* place) __attribute__((always_inline)) {
+    ucs::copy_short(buffer, {place, size});
+  };
+  if (is_plain(buffer, count, param, size) &&
+      try_in_place(ep, UCP_FEATURE_RMA, rkey, remote_addr, size, Extent::kRead, get)) [[likely]]
     return nullptr;
   return get_slowly(ep, buffer, count, remote_addr, rkey, param);
 }
 
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,
                                    uint64_t remote_addr, ucp_rkey_h rkey, const ucp_request_param_t* param) {
-  if (size_t size = 0; is_plain(buffer, count, param, size)) [[likely]] {
-    const wire::Atomic atomic = atomic_of(opcode, buffer, count, remote_addr, *param);
-    const auto attempt = [&](const Target& to) {
-      return try_atomic(to, atomic, atomic.fetch != 0 ? param->reply_buffer : nullptr);
+  // One copy of the fast path for each width, so that neither asks about the width again.
+  const auto attempt = [&](size_t width) __attribute__((always_inline)) {
+    const wire::Atomic atomic = atomic_of(opcode, buffer, count, width, remote_addr, *param);
+    const auto in_place = [&](std::byte * place) __attribute__((always_inline)) {
+      perform(atomic, place, param->reply_buffer);
     };
-    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, remote_addr, attempt)) [[likely]]
+    return well_formed(atomic) &&
+           try_in_place(ep, feature_for(atomic), rkey, remote_addr, width, rights_for(atomic), in_place);
+  };
+  constexpr uint32_t kUnusual = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+  if (param != nullptr && !has(*param, kUnusual)) [[likely]] {
+    const size_t width = width_of(*param);
+    if (width == 8 ? attempt(8) : width == 4 && attempt(4)) [[likely]]
       return nullptr;
   }
   return atomic_slowly(ep, opcode, buffer, count, remote_addr, rkey, param);

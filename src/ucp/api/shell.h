@@ -67,31 +67,37 @@ inline UserData user_data(const void* buffer, size_t count, const ucp_request_pa
   return {buffer, count, has(param, UCP_OP_ATTR_FIELD_DATATYPE) ? param.datatype : kBytes};
 }
 
-// Whether the call is for contiguous host memory and may complete at once with no request. Sets `size` if so.
+// Whether the call is for contiguous host memory and has none of the `excluded` attributes. Sets `size` if so.
 [[gnu::always_inline]] inline bool is_plain(const void* buffer, size_t count, const ucp_request_param_t* param,
-                                            size_t& size) {
-  if (param == nullptr) return false;
-  constexpr uint32_t kSpecial = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-  if (has(*param, kSpecial) &&
-      (has(*param, UCP_OP_ATTR_FLAG_NO_IMM_CMPL) || param->memory_type != UCS_MEMORY_TYPE_HOST)) {
+                                            size_t& size, uint32_t excluded = UCP_OP_ATTR_FLAG_NO_IMM_CMPL) {
+  if (param == nullptr) [[unlikely]]
     return false;
+  if (has(*param, excluded | UCP_OP_ATTR_FIELD_MEMORY_TYPE)) [[unlikely]] {
+    if (has(*param, excluded) || param->memory_type != UCS_MEMORY_TYPE_HOST) return false;
   }
-  return user_data(buffer, count, *param).contiguous(size);
+  if (has(*param, UCP_OP_ATTR_FIELD_DATATYPE)) return UserData{buffer, count, param->datatype}.contiguous(size);
+  size = count;
+  return buffer != nullptr || count == 0;
 }
 
-// Sends a message as one record, if it is plain and nothing is in its way.
-[[gnu::always_inline]] inline bool try_send(ucp_ep_h handle, uint64_t feature, wire::Kind kind, uint64_t word,
-                                            const void* buffer, size_t count,
-                                            const ucp_request_param_t* param) noexcept {
+// Gives `send` the lane and the size, if the message is plain and may go out now as one record.
+template <typename Send>
+[[gnu::always_inline]] inline bool try_send(ucp_ep_h handle, uint64_t feature, size_t prefix, const void* buffer,
+                                            size_t count, const ucp_request_param_t* param, Send send) noexcept {
   size_t size = 0;
-  if (handle == nullptr || !is_plain(buffer, count, param, size)) [[unlikely]]
+  if (handle == nullptr || !is_plain(buffer, count, param, size) || size + prefix < prefix) [[unlikely]]
     return false;
   Endpoint& endpoint = Endpoint::of(handle);
-  if (!endpoint.worker().has_feature(feature)) [[unlikely]]
-    return false;
-  const Worker::Guard guard(endpoint.worker());
-  uct::Lane* lane = endpoint.outbox().lane_for_message(size);
-  return lane != nullptr && lane->send(kind, word, ucs::bytes_at(buffer, size));
+  return endpoint.worker().quickly(
+      feature, [&]() __attribute__((always_inline)) {
+        return endpoint.outbox().admit_message(size + prefix) && send(endpoint.outbox().lane(), size);
+      });
+}
+
+[[gnu::always_inline]] inline bool try_send(ucp_ep_h handle, uint64_t feature, wire::Kind kind, uint64_t word,
+                                            const void* buffer, size_t count, const ucp_request_param_t* param) {
+  return try_send(handle, feature, 0, buffer, count, param,
+                  [&](uct::Lane& lane, size_t size) { return lane.send(kind, word, ucs::bytes_at(buffer, size)); });
 }
 
 void require_feature(const Worker& worker, uint64_t feature);

@@ -7,8 +7,7 @@ namespace {
 
 // `match` is given the request with its buffer open.
 template <typename Match>
-[[gnu::always_inline]] inline ucs_status_ptr_t receive(Worker& worker, void* buffer, size_t count,
-                                                       const ucp_request_param_t* param, Match match) {
+ucs_status_ptr_t receive(Worker& worker, void* buffer, size_t count, const ucp_request_param_t* param, Match match) {
   return with_request(worker, checked(worker, UCP_FEATURE_TAG, param), Request::Style::kTagReceive,
                       [&](Request& request) {
                         request.buffer.open(user_data(buffer, count, *param), Buffer::Use::kUnpack);
@@ -24,13 +23,31 @@ template <typename Match>
 // Whether UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL rules the receive out.
 bool would_wait(const Message* message) { return message == nullptr || message->state != Message::State::kHere; }
 
+[[gnu::noinline]] ucs_status_ptr_t receive_slowly(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag,
+                                                  ucp_tag_t tag_mask, const ucp_request_param_t* param) {
+  return locked("ucp_tag_recv_nbx", worker, [&](Worker& self) {
+    return receive(self, buffer, count, param, [&](Request& request) {
+      if (has(*param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) && would_wait(self.tags().probe(tag, tag_mask, false)))
+          [[unlikely]] {
+        return UCS_ERR_NO_RESOURCE;
+      }
+      return self.tags().receive(request, tag, tag_mask);
+    });
+  });
+}
+
+[[gnu::noinline]] ucs_status_ptr_t send_slowly(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                               const ucp_request_param_t* param) {
+  return post_message("ucp_tag_send_nbx", ep, UCP_FEATURE_TAG, {.kind = wire::kTag, .word = tag}, buffer, count, param);
+}
+
 }  // namespace
 
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t* param) {
   if (try_send(ep, UCP_FEATURE_TAG, wire::kTag, tag, buffer, count, param)) [[likely]]
     return nullptr;
-  return post_message(__func__, ep, UCP_FEATURE_TAG, {.kind = wire::kTag, .word = tag}, buffer, count, param);
+  return send_slowly(ep, buffer, count, tag, param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
@@ -41,15 +58,22 @@ ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t c
 
 ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag, ucp_tag_t tag_mask,
                                   const ucp_request_param_t* param) {
-  return locked(__func__, worker, [&](Worker& self) {
-    return receive(self, buffer, count, param, [&](Request& request) {
-      if (has(*param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) && would_wait(self.tags().probe(tag, tag_mask, false)))
-          [[unlikely]] {
-        return UCS_ERR_NO_RESOURCE;
-      }
-      return self.tags().receive(request, tag, tag_mask);
-    });
-  });
+  size_t size = 0;
+  if (worker != nullptr && is_plain(buffer, count, param, size, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) [[likely]] {
+    Worker& self = Worker::of(worker);
+    void* handle = self.quickly(
+        UCP_FEATURE_TAG, [&]() __attribute__((always_inline))->void* {
+          if (self.tags().has_unexpected() || !self.requests().can_acquire(*param)) [[unlikely]]
+            return nullptr;
+          Request& request = self.requests().acquire_available(*param, Request::Style::kTagReceive);
+          request.buffer.open_bytes(buffer, size);
+          self.tags().post(request, tag, tag_mask);
+          return request.handle();
+        });
+    if (handle != nullptr) [[likely]]
+      return handle;
+  }
+  return receive_slowly(worker, buffer, count, tag, tag_mask, param);
 }
 
 ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask, int remove,

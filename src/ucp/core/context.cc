@@ -1,6 +1,7 @@
 #include "ucp/core/context.h"
 
 #include "ucp/core/params.h"
+#include "ucs/config/value.h"
 #include "ucs/util/error.h"
 
 namespace ucp {
@@ -34,8 +35,10 @@ Context::Context(const ucp_params_t& params, ucs::Settings settings, unsigned ap
   if (components_.empty()) {
     std::string present;
     for (const auto& [transport, device] : uct::list_resources({})) present += fmt::format(" {}/{}", transport, device);
-    throw ucs::Error(UCS_ERR_NO_DEVICE,
-                     "UCX_TLS and the UCX_*_DEVICES settings allow none of this host's transports:{}", present);
+    throw ucs::Error(
+        UCS_ERR_NO_DEVICE,
+        "UCX_TLS={}, with UCX_NET_DEVICES={} and the other device lists, allows none of this host's transports:{}",
+        ucs::value::format_names(settings_.transports), ucs::value::format_names(settings_.net_devices), present);
   }
 }
 

@@ -8,8 +8,16 @@
 namespace ucp {
 
 void Endpoint::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
+  if (kind == wire::kTag && worker_.tags().on_short(word, payload)) [[likely]]
+    return;
+  handle(kind, word, payload);
+}
+
+[[gnu::noinline]] void Endpoint::handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept {
   try {
-    if (kind == wire::kTag) [[likely]] {
+    if (kind == wire::kAm) {
+      worker_.active_messages().on_whole(*this, word, payload);
+    } else if (kind == wire::kTag) {
       worker_.tags().on_whole(*this, word, payload);
     } else {
       dispatch(kind, word, payload);
@@ -23,8 +31,6 @@ void Endpoint::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
 
 [[gnu::noinline]] void Endpoint::dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   switch (kind) {
-    case wire::kAm:
-      return worker_.active_messages().on_whole(*this, word, payload);
     case wire::kStream:
       return stream().on_whole(payload);
     case wire::kTagSync:

@@ -124,6 +124,7 @@ class Endpoint final : public ucp_ep,
   enum class Role : uint8_t { kUnclaimed, kOpen, kClosing, kClosed };
 
   void on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) override;
+  void handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept;
   void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void on_peer_closed();
   std::span<std::byte> landing(uint64_t word) override;

@@ -18,13 +18,9 @@ class Outbox final : uct::Pending, ucs::Callback {
   void set_lane(uct::Lane* lane);
   ProtocolTable& protocols() { return protocols_; }
 
-  // The lane, if a message with this much payload may go out now as one record.
-  uct::Lane* lane_for_message(size_t size) {
-    if (size >= fast_below_ || allowance_ < 0) [[unlikely]]
-      return nullptr;
-    allowance_ -= cost_of(size);
-    return lane_;
-  }
+  // Whether a message with this much payload may go out on lane() now, as one record.
+  bool admit_message(size_t size) { return size < fast_below_ && (allowance_ -= cost_of(size)) >= 0; }
+  uct::Lane& lane() const { return *lane_; }
   // The lane, if no operation is waiting for it.
   uct::Lane* free_lane() const { return operations_.empty() ? lane_ : nullptr; }
 

@@ -7,7 +7,7 @@ constexpr size_t kSlotsPerChunk = 64;
 
 }  // namespace
 
-void Request::complete_with_callback(ucs_status_t status) {
+[[gnu::noinline]] void Request::complete_with_callback(ucs_status_t status) {
   // Once the status is out, another thread or the callback may free a request that is not yet released.
   const auto callback = callback_;
   const Style style = style_;

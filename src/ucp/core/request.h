@@ -40,6 +40,12 @@ class Request : public ucs::Link<> {
   // Ends a request that the user will not be given. Its callback is not run.
   inline void dismiss(ucs_status_t status);
 
+  // Whether complete() would do no more than complete_quietly(), given a contiguous buffer.
+  bool is_polled() const { return callback_.send == nullptr && !released_; }
+  void complete_quietly(ucs_status_t status) { status_.store(status, std::memory_order_release); }
+
+  // release() for the usual request, pooled and complete; false for any other.
+  inline bool release_completed();
   // The user is done with it. Harmless if repeated.
   inline void release(bool keep_callback);
 
@@ -91,9 +97,20 @@ class RequestPool : ucs::Pinned {
 
   // A request in progress, in the user's memory if `param` says so.
   Request& acquire(const ucp_request_param_t& param, Request::Style style) {
+    if (!can_acquire(param)) [[unlikely]]
+      grow();
+    return acquire_available(param, style);
+  }
+
+  // The same in two steps, neither of which makes a call.
+  bool can_acquire(const ucp_request_param_t& param) const {
+    return (param.op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) != 0 ? param.request != nullptr : idle_top_ != idle_.data();
+  }
+  [[gnu::always_inline]] Request& acquire_available(const ucp_request_param_t& param, Request::Style style) {
     const uint32_t fields = param.op_attr_mask;
-    Request& request =
-        (fields & UCP_OP_ATTR_FIELD_REQUEST) != 0 ? *new (&Request::of(param.request)) Request(*this, false) : take();
+    Request& request = (fields & UCP_OP_ATTR_FIELD_REQUEST) != 0
+                           ? *new (&Request::of(param.request)) Request(*this, false)
+                           : **--idle_top_;
     request.status_.store(UCS_INPROGRESS, std::memory_order_relaxed);
     request.posting = Request::Posting::kNone;
     request.style_ = style;
@@ -104,7 +121,7 @@ class RequestPool : ucs::Pinned {
   }
 
   // The callback may have freed the memory of a request that is not `pooled`.
-  void recycle(Request& request, bool pooled) {
+  [[gnu::always_inline]] void recycle(Request& request, bool pooled) {
     if (pooled || (!lent_.empty() && reclaim(request))) [[likely]]
       *idle_top_++ = &request;
   }
@@ -120,11 +137,6 @@ class RequestPool : ucs::Pinned {
     std::byte bytes[64];
   };
 
-  Request& take() {
-    if (idle_top_ == idle_.data()) [[unlikely]]
-      grow();
-    return **--idle_top_;
-  }
   void grow();
   bool reclaim(Request& request);
   size_t lines_per_slot() const { return (sizeof(Request) + area_.size + sizeof(Line) - 1) / sizeof(Line); }
@@ -141,8 +153,7 @@ inline Worker& Request::worker() const { return pool_->worker(); }
 
 inline void Request::complete(ucs_status_t status) {
   buffer.close();
-  if (callback_.send != nullptr || released_) return complete_with_callback(status);
-  status_.store(status, std::memory_order_release);
+  is_polled() ? complete_quietly(status) : complete_with_callback(status);
 }
 
 inline ucs_status_ptr_t Request::outcome(ucs_status_t status, const ucp_request_param_t& param) {
@@ -160,6 +171,14 @@ inline void Request::dismiss(ucs_status_t status) {
   buffer.close();
   status_.store(status, std::memory_order_release);  // The user may read a request in their own memory.
   if (pooled_) release(false);
+}
+
+[[gnu::always_inline]] inline bool Request::release_completed() {
+  if (released_ || !pooled_ || status_.load(std::memory_order_relaxed) == UCS_INPROGRESS) [[unlikely]]
+    return false;
+  released_ = true;
+  pool_->recycle(*this, true);
+  return true;
 }
 
 inline void Request::release(bool keep_callback) {

@@ -67,7 +67,10 @@ Worker::Worker(Context& context, const Params& params)
       desk_(std::make_unique<cm::Desk>()),
       endpoints_(*this),
       discards_(*this) {
-  if (thread_mode_ == UCS_THREAD_MODE_MULTI) lock_ = std::make_unique<ucs::BiasedLock>();
+  if (thread_mode_ == UCS_THREAD_MODE_MULTI) {
+    lock_ = std::make_unique<ucs::BiasedLock>();
+    features_without_lock_ = 0;
+  }
   if (may_sleep()) wakeup_ = std::make_unique<Wakeup>(reactor_, params);
   open_transports();
 }

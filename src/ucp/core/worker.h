@@ -30,10 +30,10 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   // Holds the worker's lock, if it has one.
   class Guard : ucs::Pinned {
    public:
-    explicit Guard(Worker& worker) : lock_(worker.lock_.get()) {
+    [[gnu::always_inline]] explicit Guard(Worker& worker) : lock_(worker.lock_.get()) {
       if (lock_ != nullptr) seat_ = lock_->lock();
     }
-    ~Guard() {
+    [[gnu::always_inline]] ~Guard() {
       if (lock_ != nullptr) lock_->unlock(seat_);
     }
 
@@ -47,6 +47,19 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   ~Worker();
 
   static Worker& of(ucp_worker_h handle) { return *static_cast<Worker*>(handle); }
+
+  // Runs `attempt` if the worker has the feature and its lock can be had without a call; otherwise
+  // returns false or null. With this a fast path needs no stack frame.
+  template <typename Attempt>
+  [[gnu::always_inline]] auto quickly(uint64_t feature, Attempt attempt) {
+    if ((features_without_lock_ & feature) != 0) [[likely]]
+      return attempt();
+    ucs::BiasedLock::Seat* seat = has_feature(feature) ? lock_->try_lock_cheaply() : nullptr;
+    if (seat == nullptr) return decltype(attempt()){};
+    const auto result = attempt();
+    ucs::BiasedLock::leave(*seat);
+    return result;
+  }
 
   // Takes the Guard itself, so as to give up the core without it. Does nothing inside a callback.
   unsigned progress() noexcept;
@@ -121,6 +134,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   // In the order in which they may be destroyed, last first.
   std::unique_ptr<ucs::BiasedLock> lock_;
   uint64_t features_;
+  uint64_t features_without_lock_ = features_;
   bool in_callback_ = false;
   bool armed_ = false;
   bool dying_ = false;

@@ -57,6 +57,14 @@ class Buffer {
     }
   }
 
+  // On a buffer that is closed.
+  void open_bytes(void* data, size_t size) {
+    datatype_ = kBytes;
+    cursor_ = data;
+    size_ = size;
+    done_ = 0;
+  }
+
   // Finishes a generic datatype, once. The sizes stay readable.
   void close() {
     if (is_generic()) [[unlikely]]
@@ -66,9 +74,12 @@ class Buffer {
   size_t size() const { return size_; }
   size_t done() const { return done_; }
   size_t left() const { return size_ - done_; }
+  bool is_contiguous() const { return class_of(datatype_) == UCP_DATATYPE_CONTIG; }
   bool is_generic() const { return class_of(datatype_) == UCP_DATATYPE_GENERIC; }
   size_t element_size() const { return is_contiguous() ? datatype_ >> UCP_DATATYPE_SHIFT : 1; }
 
+  // Of a contiguous buffer.
+  void* data() const { return cursor_; }
   // The memory at the cursor, as far as it is unbroken. Empty for a generic datatype.
   std::span<std::byte> window() {
     return is_contiguous() ? std::span(static_cast<std::byte*>(cursor_) + done_, left()) : iov_window();
@@ -92,7 +103,6 @@ class Buffer {
   }
 
  private:
-  bool is_contiguous() const { return class_of(datatype_) == UCP_DATATYPE_CONTIG; }
   void open_slowly(UserData user, Use use);
   void finish_generic();
   std::span<std::byte> iov_window();

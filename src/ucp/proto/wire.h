@@ -2,6 +2,7 @@
 // with the other order is refused.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "ucs/util/error.h"
@@ -93,6 +94,8 @@ struct Atomic {
 using Status = int64_t;
 
 static_assert(sizeof(Offer) == 32 && sizeof(AmWord) == 8 && sizeof(FarRange) == 24 && sizeof(Atomic) == 32);
+
+static_assert(std::endian::native == std::endian::little, "the id is the low end of an AmWord");
 
 inline constexpr size_t kMaxAmHeader = 8192;
 static_assert(sizeof(Offer) + kMaxAmHeader <= uct::kLeastMaxRecord);

@@ -18,7 +18,7 @@ inline uint64_t rights_for(const wire::Atomic& atomic) {
 }
 
 template <typename Word>
-Word perform_on(Word& target, const wire::Atomic& atomic) {
+[[gnu::always_inline]] inline Word perform_on(Word& target, const wire::Atomic& atomic) {
   const std::atomic_ref word(target);
   auto operand = static_cast<Word>(atomic.operand);
   if (atomic.opcode == UCP_ATOMIC_OP_ADD) [[likely]]
@@ -39,7 +39,7 @@ Word perform_on(Word& target, const wire::Atomic& atomic) {
 }
 
 // Returns the value that was there.
-inline uint64_t perform(const wire::Atomic& atomic, void* target) {
+[[gnu::always_inline]] inline uint64_t perform(const wire::Atomic& atomic, void* target) {
   return atomic.size == 8 ? perform_on(*static_cast<uint64_t*>(target), atomic)
                           : perform_on(*static_cast<uint32_t*>(target), atomic);
 }
@@ -50,6 +50,11 @@ inline uint64_t load_word(const void* from, size_t size) {
 
 inline void store_word(void* to, uint64_t value, size_t size) {
   size == 8 ? ucs::store(to, value) : ucs::store(to, static_cast<uint32_t>(value));
+}
+
+[[gnu::always_inline]] inline void perform(const wire::Atomic& atomic, void* target, void* result) {
+  const uint64_t before = perform(atomic, target);
+  if (atomic.fetch != 0) store_word(result, before, atomic.size);
 }
 
 }  // namespace ucp

@@ -27,7 +27,7 @@ class RemoteKey final : public ucp_rkey {
   std::byte* local(uint64_t address) const { return reinterpret_cast<std::byte*>(address + displacement_); }
 
   // Only a mapped key can be known to be stale without asking the owner.
-  ucs_status_t check(uint64_t address, uint64_t size, uint64_t rights) const {
+  [[gnu::always_inline]] ucs_status_t check(uint64_t address, uint64_t size, uint64_t rights) const {
     if (mapped() && owners_token_->load(std::memory_order_relaxed) != token_) return UCS_ERR_INVALID_ADDR;
     return extent_.check(address, size, rights);
   }

@@ -25,6 +25,9 @@ class RmaOrder {
   bool confirmed_through(uint64_t number) const { return confirmed_ >= number; }
   bool all_confirmed() const { return confirmed_ == issued_; }
 
+  // Nothing is under way, and the lane has not ended.
+  bool is_idle() const { return all_confirmed() && mapped_waiting == 0; }
+
   // Whether a fence holds an operation back. Ask before each issue(), with the worker's count of fences.
   bool fenced(uint64_t fences, Path path) {
     if (std::exchange(fences_seen_, fences) != fences) {
@@ -49,6 +52,7 @@ class RmaOrder {
   void abandon(ucs_status_t status) {
     if (!all_confirmed() && status != UCS_ERR_CANCELED) note_fault(status);
     confirmed_ = issued_;
+    ++mapped_waiting;  // For good.
   }
 
  private:

@@ -195,7 +195,11 @@ Operation& make_in_place(const Target& target, Access access) {
 
 }  // namespace
 
-bool try_put_record(const Target& to, ucs::Bytes data) {
+bool try_put(const Target& to, ucs::Bytes data) {
+  if (to.open_in_place(data.size(), Extent::kWrite)) {
+    ucs::copy(to.place(), data);
+    return true;
+  }
   uct::Lane* lane = lane_for(to, data.size(), Extent::kWrite);
   if (lane == nullptr || data.size() >= to.endpoint.outbox().protocols().far_access_from() ||
       data.size() > lane->traits().max_record - sizeof to.address ||
@@ -206,7 +210,17 @@ bool try_put_record(const Target& to, ucs::Bytes data) {
   return true;
 }
 
-bool try_atomic_record(const Target& to, const wire::Atomic& atomic) {
+bool try_get(const Target& from, std::span<std::byte> into) {
+  if (!from.open_in_place(into.size(), Extent::kRead)) return false;
+  ucs::copy(into.data(), {from.place(), into.size()});
+  return true;
+}
+
+bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
+  if (to.open_in_place(atomic.size, rights_for(atomic))) {
+    perform(atomic, to.place(), result);
+    return true;
+  }
   uct::Lane* lane = atomic.fetch == 0 ? lane_for(to, atomic.size, rights_for(atomic)) : nullptr;
   if (lane == nullptr || !lane->send(wire::kAtomic, to.key.token(), ucs::bytes_of(atomic))) return false;
   to.endpoint.rma().issue();
@@ -232,10 +246,7 @@ Operation& make_get(const Target& from, std::span<std::byte> into) {
 Operation& make_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
   prepare(to, atomic.size, rights_for(atomic));
   if (to.key.mapped()) {
-    return make_in_place(to, [atomic, result](std::byte* place) {
-      const uint64_t before = perform(atomic, place);
-      if (atomic.fetch != 0) store_word(result, before, atomic.size);
-    });
+    return make_in_place(to, [atomic, result](std::byte* place) { perform(atomic, place, result); });
   }
   to.endpoint.rma().issue();
   return Task::make<Atomic>(to.endpoint, to.key.token(), atomic, result);

@@ -17,37 +17,23 @@ struct Target {
   const RemoteKey& key;
   uint64_t address;
 
-  // Whether it may be made now, in mapped memory.
+  // Whether it may be made now, in mapped memory. The first looks only for the usual reason, and makes no call.
+  [[gnu::always_inline]] bool plainly_open(size_t size, uint64_t rights) const {
+    return key.mapped() && key.check(address, size, rights) == UCS_OK && endpoint.rma().is_idle();
+  }
   bool open_in_place(size_t size, uint64_t rights) const {
     if (!key.mapped() || key.check(address, size, rights) != UCS_OK || endpoint.status() != UCS_OK) return false;
     RmaOrder& order = endpoint.rma();
-    return order.mapped_waiting == 0 &&
-           (order.all_confirmed() || !order.fenced(endpoint.worker().fences(), RmaOrder::Path::kMapped));
+    return order.mapped_waiting == 0 && !order.fenced(endpoint.worker().fences(), RmaOrder::Path::kMapped);
   }
+
+  std::byte* place() const { return key.local(address); }
 };
 
-bool try_put_record(const Target& to, ucs::Bytes data);
-bool try_atomic_record(const Target& to, const wire::Atomic& atomic);
-
-inline bool try_put(const Target& to, ucs::Bytes data) {
-  if (!to.open_in_place(data.size(), Extent::kWrite)) return try_put_record(to, data);
-  ucs::copy(to.key.local(to.address), data);
-  return true;
-}
-
-inline bool try_get(const Target& from, std::span<std::byte> into) {
-  if (!from.open_in_place(into.size(), Extent::kRead)) return false;
-  ucs::copy(into.data(), {from.key.local(from.address), into.size()});
-  return true;
-}
-
+bool try_put(const Target& to, ucs::Bytes data);
+bool try_get(const Target& from, std::span<std::byte> into);
 // The atomic is well formed.
-inline bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
-  if (!to.open_in_place(atomic.size, rights_for(atomic))) return try_atomic_record(to, atomic);
-  const uint64_t before = perform(atomic, to.key.local(to.address));
-  if (atomic.fetch != 0) store_word(result, before, atomic.size);
-  return true;
-}
+bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result);
 
 Operation& make_put(const Target& to, ucs::Bytes data);
 Operation& make_get(const Target& from, std::span<std::byte> into);

@@ -10,13 +10,21 @@ class TagMatcher {
  public:
   explicit TagMatcher(MessageStore& store) : store_(store) {}
 
-  void on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body) {
-    Request* receive = posted_.take(tag);
-    if (receive == nullptr) [[unlikely]]
-      return keep(from, tag, body);
+  // The commonest arrival, handled without a call: a short message for the oldest receive, which is
+  // contiguous and has no callback. Does nothing, and returns false, in any other case.
+  [[gnu::always_inline]] bool on_short(ucp_tag_t tag, ucs::Bytes body) {
+    Request* receive = body.size() <= ucs::kShortCopy ? posted_.first_if_matching(tag) : nullptr;
+    if (receive == nullptr || !receive->is_polled() || !receive->buffer.is_contiguous() ||
+        body.size() > receive->buffer.size()) [[unlikely]] {
+      return false;
+    }
+    posted_.remove_first(*receive);
     receive->info = {tag, body.size()};
-    receive->complete(body.size() <= receive->buffer.size() ? receive->buffer.unpack(body) : UCS_ERR_MESSAGE_TRUNCATED);
+    ucs::copy_short(receive->buffer.data(), body);
+    receive->complete_quietly(UCS_OK);
+    return true;
   }
+  void on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body);
   void on_message(MessagePtr message);
   void on_retracted(const Endpoint& from, uint64_t offer_id);
 
@@ -25,14 +33,20 @@ class TagMatcher {
   ucs_status_t receive(Request& request, ucp_tag_t tag, ucp_tag_t mask) {
     if (Message* message = unexpected_.find(tag, mask)) [[unlikely]]
       return receive_now(request, unexpected_.take(*message));
-    request.tag = tag;
-    request.tag_mask = mask;
-    posted_.add(request);
+    post(request, tag, mask);
     return UCS_INPROGRESS;
   }
   ucs_status_t receive_probed(Request& request, Message& message) {
     return receive_now(request, MessageList::take(message));
   }
+
+  // receive(), for a caller who knows that no waiting message matches.
+  [[gnu::always_inline]] void post(Request& request, ucp_tag_t tag, ucp_tag_t mask) {
+    request.tag = tag;
+    request.tag_mask = mask;
+    posted_.add(request);
+  }
+  bool has_unexpected() { return !unexpected_.all().empty(); }
 
   // With `remove`, the message is set aside for receive_probed().
   Message* probe(ucp_tag_t tag, ucp_tag_t mask, bool remove);
@@ -44,7 +58,6 @@ class TagMatcher {
   void drop_receives();
 
  private:
-  void keep(Endpoint& from, ucp_tag_t tag, ucs::Bytes body);
   static ucs_status_t receive_now(Request& request, MessagePtr message);
 
   PostedReceives posted_;

@@ -14,22 +14,26 @@ namespace ucp {
 
 class PostedReceives {
  public:
-  void add(Request& receive) {
+  [[gnu::always_inline]] void add(Request& receive) {
     receive.posting = Request::Posting::kRecent;
     recent_.push_back(receive);
   }
 
-  // Removes and returns the oldest that matches, or null.
-  Request* take(ucp_tag_t tag) {
-    if (indexed_ != 0 || recent_.empty() || !matches(tag, recent_.front().tag, recent_.front().tag_mask)) [[unlikely]] {
-      return search(tag);
-    }
-    Request& receive = recent_.front();
+  // The oldest of all, if it matches and is in plain sight; otherwise null.
+  Request* first_if_matching(ucp_tag_t tag) {
+    if (indexed_ != 0 || recent_.empty()) [[unlikely]]
+      return nullptr;
+    Request& first = recent_.front();
+    return matches(tag, first.tag, first.tag_mask) ? &first : nullptr;
+  }
+  // For what first_if_matching() returned.
+  [[gnu::always_inline]] void remove_first(Request& receive) {
     recent_.pop_front();
     receive.posting = Request::Posting::kNone;
-    return &receive;
   }
 
+  // Removes and returns the oldest that matches, or null.
+  Request* take(ucp_tag_t tag);
   void remove(Request& receive);
 
   template <typename Visit>
@@ -42,7 +46,6 @@ class PostedReceives {
  private:
   using Table = KeyedQueues<Request>;
 
-  Request* search(ucp_tag_t tag);
   Request* oldest_indexed(ucp_tag_t tag);
   void index_recent();
   Table& table_for(ucp_tag_t mask);

@@ -42,12 +42,22 @@ Address::Address(const void* packed) {
 
 Address::Address(ucs::Bytes packed) : Address(whole_blob(kAddress, packed)) {}
 
-bool Address::find(std::string_view transport, ucs::Bytes& address) const {
+std::vector<std::pair<std::string_view, ucs::Bytes>> Address::entries() const {
+  std::vector<std::pair<std::string_view, ucs::Bytes>> entries;
   ucs::Bytes rest = ucs::Bytes(body_).subspan(sizeof(uct::WorkerId));
   for (Entry entry{}; ucs::take(rest, entry) && size_t{entry.name_length} + entry.address_length <= rest.size();) {
-    address = rest.subspan(entry.name_length, entry.address_length);
-    if (std::string_view(reinterpret_cast<const char*>(rest.data()), entry.name_length) == transport) return true;
-    rest = rest.subspan(entry.name_length + address.size());
+    entries.emplace_back(std::string_view(reinterpret_cast<const char*>(rest.data()), entry.name_length),
+                         rest.subspan(entry.name_length, entry.address_length));
+    rest = rest.subspan(entry.name_length + entry.address_length);
+  }
+  return entries;
+}
+
+bool Address::find(std::string_view transport, ucs::Bytes& address) const {
+  for (const auto& entry : entries()) {
+    if (entry.first != transport) continue;
+    address = entry.second;
+    return true;
   }
   return false;
 }

@@ -24,6 +24,8 @@ class Address {
   explicit Address(ucs::Bytes packed);
 
   uct::WorkerId worker() const { return ucs::load<uct::WorkerId>(body_.data()); }
+  // The name and address of each transport.
+  std::vector<std::pair<std::string_view, ucs::Bytes>> entries() const;
   // False if the worker does not offer that transport.
   bool find(std::string_view transport, ucs::Bytes& address) const;
 

@@ -39,6 +39,11 @@ std::string Route::failures() const {
     const std::string reason = obstacle(*transport);
     if (!reason.empty()) text += fmt::format("{}: {}; ", transport->traits().transport, reason);
   }
+  for (const auto& [name, address] : address_.entries()) {
+    const auto named = [wanted = name](const auto& transport) { return transport->traits().transport == wanted; };
+    if (std::ranges::none_of(worker_.transports(), named))
+      text += fmt::format("{}: the peer offers it, but it is off here; ", name);
+  }
   return text + "UCX_TLS and UCX_NET_DEVICES choose the transports at each end";
 }
 

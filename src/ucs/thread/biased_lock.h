@@ -25,28 +25,27 @@ class BiasedLock : Pinned {
 
   BiasedLock();
 
-  // Returns what unlock() needs.
-  [[nodiscard]] Seat* lock() {
+  // Each returns what unlock() needs. The first fails, with null, unless this thread is the favourite.
+  [[nodiscard, gnu::always_inline]] Seat* try_lock_cheaply() {
     Seat* seat = favourite_.load(std::memory_order_acquire);
-    if (seat != nullptr && seat->thread == __builtin_thread_pointer()) [[likely]] {
-      const unsigned depth = seat->depth.load(std::memory_order_relaxed);
-      seat->depth.store(depth + 1, std::memory_order_relaxed);
-      // The other thread's membarrier turns this into a full barrier when it matters.
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-      if (favourite_.load(std::memory_order_acquire) == seat) [[likely]]
-        return seat;
-      seat->depth.store(depth, std::memory_order_release);
-    }
-    return lock_slowly();
+    if (seat == nullptr || seat->thread != __builtin_thread_pointer()) return nullptr;
+    const unsigned depth = seat->depth.load(std::memory_order_relaxed);
+    seat->depth.store(depth + 1, std::memory_order_relaxed);
+    // The other thread's membarrier turns this into a full barrier when it matters.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (favourite_.load(std::memory_order_acquire) == seat) return seat;
+    seat->depth.store(depth, std::memory_order_release);
+    return nullptr;
+  }
+  [[nodiscard]] Seat* lock() {
+    Seat* seat = try_lock_cheaply();
+    return seat != nullptr ? seat : lock_slowly();
   }
 
-  void unlock(Seat* seat) {
-    if (seat != nullptr) [[likely]] {
-      seat->depth.store(seat->depth.load(std::memory_order_relaxed) - 1, std::memory_order_release);
-    } else {
-      unlock_slowly();
-    }
+  [[gnu::always_inline]] static void leave(Seat& seat) {
+    seat.depth.store(seat.depth.load(std::memory_order_relaxed) - 1, std::memory_order_release);
   }
+  void unlock(Seat* seat) { seat != nullptr ? leave(*seat) : unlock_slowly(); }
 
  private:
   Seat* lock_slowly();

@@ -44,19 +44,35 @@ constexpr size_t round_up(size_t value, size_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-// memcpy without the call for the sizes where the call costs more than the copy. Null is fine when empty.
-[[gnu::always_inline]] inline void copy(void* to, Bytes from) {
+// Up to this size, calling memcpy costs more than the copy, and makes the caller save its registers.
+inline constexpr size_t kShortCopy = 48;
+
+// Null is fine when there is nothing to copy.
+[[gnu::always_inline]] inline void copy_short(void* to, Bytes from) {
   auto* out = static_cast<std::byte*>(to);
   const std::byte* in = from.data();
   const size_t size = from.size();
+  // Two moves that may overlap cover any size from one move's width to twice that.
+  const auto both_ends = [&](auto width) __attribute__((always_inline)) {
+    std::memcpy(out, in, sizeof width);
+    std::memcpy(out + size - sizeof width, in + size - sizeof width, sizeof width);
+  };
   if (size - 8 <= 8) [[likely]] {
-    const auto head = load<uint64_t>(in);
-    const auto tail = load<uint64_t>(in + size - 8);
-    store(out, head);
-    store(out + size - 8, tail);
+    both_ends(uint64_t{});
+  } else if (size > 16) {
+    if (size > 32) std::memcpy(out + 16, in + 16, 16);
+    both_ends(__uint128_t{});
+  } else if (size >= 4) {
+    both_ends(uint32_t{});
   } else if (size != 0) {
-    std::memcpy(out, in, size);
+    out[size / 2] = in[size / 2];
+    both_ends(uint8_t{});
   }
+}
+
+[[gnu::always_inline]] inline void copy(void* to, Bytes from) {
+  if (from.size() <= kShortCopy) return copy_short(to, from);
+  std::memcpy(to, from.data(), from.size());
 }
 
 }  // namespace ucs

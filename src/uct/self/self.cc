@@ -75,10 +75,13 @@ class SelfLane final : public Lane, public ucs::Link<> {
     return true;
   }
 
-  std::byte* reserve(size_t size) override { return writer_.has_room(size) ? writer_.payload() : nullptr; }
+  std::byte* reserve(size_t size) override {
+    reserved_ = size;
+    return writer_.has_room(size) ? writer_.payload(size) : nullptr;
+  }
 
   void commit(Kind kind, uint64_t word, size_t size) override {
-    writer_.commit(kind, 0, word, size);
+    writer_.commit(kind, 0, word, size, reserved_);
     transport_.schedule(out_->reader);
   }
 
@@ -132,6 +135,7 @@ class SelfLane final : public Lane, public ucs::Link<> {
   std::shared_ptr<Pipe> out_, in_;
   RingWriter writer_;
   RingReader reader_;
+  size_t reserved_ = 0;
   bool stopped_ = false;
 };
 

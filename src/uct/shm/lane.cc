@@ -11,7 +11,20 @@ constexpr unsigned kRecordsPerPoll = 64;
 
 }  // namespace
 
-[[gnu::flatten]] bool ShmLane::send(Kind kind, uint64_t word, ucs::Bytes payload) {
+// The commonest send, a short record into the ring, makes no call.
+bool ShmLane::send(Kind kind, uint64_t word, ucs::Bytes payload) {
+  const size_t size = payload.size();
+  if (size > ucs::kShortCopy || slot_.takes(size) || peer_may_sleep_ || !writer_.had_room(size)) {
+    return send_any(kind, word, payload);
+  }
+  ucs::copy_short(writer_.payload(size), payload);
+  writer_.commit(kind, slot_.sent_parity(), word, size, size);
+  if (own_->reader_wants_bell.load(std::memory_order_relaxed)) [[unlikely]]
+    return ring_bell(own_->reader_wants_bell);
+  return true;
+}
+
+[[gnu::noinline, gnu::flatten]] bool ShmLane::send_any(Kind kind, uint64_t word, ucs::Bytes payload) {
   std::byte* room = reserve(payload.size());
   if (room == nullptr) [[unlikely]]
     return false;
@@ -21,16 +34,16 @@ constexpr unsigned kRecordsPerPoll = 64;
 }
 
 std::byte* ShmLane::reserve(size_t size) {
-  reserved_slot_ = slot_.takes(size);
-  if (reserved_slot_) return slot_.payload();
-  return writer_.has_room(size) ? writer_.payload() : nullptr;
+  reserved_ = size;
+  if (slot_.takes(size)) return slot_.payload();
+  return writer_.has_room(size) ? writer_.payload(size) : nullptr;
 }
 
 void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
-  if (reserved_slot_) {
+  if (slot_.takes(reserved_)) {
     slot_.commit(kind, word, size, writer_.position());
   } else {
-    writer_.commit(kind, slot_.sent_parity(), word, size);
+    writer_.commit(kind, slot_.sent_parity(), word, size, reserved_);
   }
   notify(own_->reader_wants_bell);
 }
@@ -40,13 +53,16 @@ void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
 // again later (see ShmTransport::tick).
 void ShmLane::notify(std::atomic<bool>& wants_bell) {
   if (peer_may_sleep_) ucs::full_fence();
-  if (wants_bell.load(std::memory_order_relaxed) && wants_bell.exchange(false)) [[unlikely]]
-    ring_bell();
+  if (wants_bell.load(std::memory_order_relaxed)) [[unlikely]]
+    ring_bell(wants_bell);
 }
 
-[[gnu::noinline]] void ShmLane::ring_bell() {
+// Returns true, so that a send can end by jumping here.
+[[gnu::noinline]] bool ShmLane::ring_bell(std::atomic<bool>& wants_bell) {
+  if (!wants_bell.exchange(false)) return true;
   const bool asleep = !peers_doorbell_ || peers_doorbell_.get<Doorbell>()->ring(peers_bell_);
   if (asleep && greeted_ && socket_) send_wakeup(socket_->fd());  // A greeting still owed will wake it.
+  return true;
 }
 
 unsigned ShmLane::poll() {
@@ -68,7 +84,8 @@ unsigned ShmLane::receive() {
     if (header.kind == 0) break;
     if (header.mark == slot_.received_parity() && header.size <= Ring::kMaxPayload) [[likely]] {
       reader_.deliver(header, owner());
-      if (reader_.return_space()) notify(peers.writer_wants_bell);
+      if (reader_.return_space()) [[unlikely]]
+        notify(peers.writer_wants_bell);
     } else if (!deliver_slot()) {  // The other parity says that a record in the slot comes first.
       fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
     }
@@ -78,7 +95,7 @@ unsigned ShmLane::receive() {
   return events;
 }
 
-bool ShmLane::deliver_slot() {
+[[gnu::always_inline]] inline bool ShmLane::deliver_slot() {
   SlotLine::Control control{};
   if (!slot_.poll(reader_.position(), control)) return false;
   if (control.size <= SlotLine::kMaxPayload) [[likely]] {

@@ -63,9 +63,10 @@ class ShmLane final : public Lane {
   void on_socket();
   bool check_socket();
   unsigned receive();
-  bool deliver_slot();
+  inline bool deliver_slot();
+  bool send_any(Kind kind, uint64_t word, ucs::Bytes payload);
   void notify(std::atomic<bool>& wants_bell);
-  void ring_bell();
+  bool ring_bell(std::atomic<bool>& wants_bell);
   void stop();
   void fail(ucs_status_t status, std::string_view reason);
 
@@ -77,8 +78,8 @@ class ShmLane final : public Lane {
   Segment* peers_ = nullptr;  // Null until the peer has introduced itself, and after stop().
   RingWriter writer_;
   RingReader reader_;
+  size_t reserved_ = 0;
   bool peer_may_sleep_;
-  bool reserved_slot_ = false;
   bool worked_ = true;
   ReplySlot slot_;
 

@@ -64,7 +64,7 @@ class ReplySlot {
   uint8_t received_parity() const { return received_; }
 
   // Whether a record has come that belongs at this position of the peer's ring.
-  bool poll(uint64_t position, SlotLine::Control& control) {
+  [[gnu::always_inline]] bool poll(uint64_t position, SlotLine::Control& control) {
     if (state_ != State::kWaiting) return false;
     control =
         std::bit_cast<SlotLine::Control>(grabs_left_ == 0 ? line_->control.load(std::memory_order_acquire) : grab());
@@ -72,7 +72,7 @@ class ReplySlot {
   }
 
   // Hands over the record that poll() saw, whose size the caller has checked.
-  void deliver(SlotLine::Control control, LaneOwner& owner) {
+  [[gnu::always_inline]] void deliver(SlotLine::Control control, LaneOwner& owner) {
     const SlotLine::Content content = line_->content;  // The owner may reply before it has read it all.
     state_ = State::kMyTurn;
     received_ ^= 1;

@@ -95,7 +95,7 @@ TEST_F(Shm, CorruptRingOrSlotFailsTheLaneAlone) {
   End& healthy = join(0);
   const auto header = [](uint8_t mark, uint32_t size) {
     return [=](const Puppet& puppet) {
-      puppet.segment.ring.header_at(0) = std::bit_cast<uint64_t>(Ring::Header{2, mark, 0, size});
+      puppet.segment.ring.header_at(0) = Ring::Header{2, mark, Ring::kPrefix, size}.packed();
     };
   };
   const std::vector<std::function<void(const Puppet&)>> damages{
@@ -146,7 +146,7 @@ TEST_F(Shm, AHangUpIsReportedThoughTheRingNeverRunsDry) {
   Puppet puppet(*b);
   End& end = admit(puppet);
   for (size_t at = 0; at < Ring::kSize; at += Ring::kPrefix) {
-    puppet.segment.ring.header_at(at) = std::bit_cast<uint64_t>(Ring::Header{2, 0, 0, 0});
+    puppet.segment.ring.header_at(at) = Ring::Header{2, 0, Ring::kPrefix, 0}.packed();
   }
   end.when_received = [&](ucs::Bytes /*payload*/) {
     if (end.received.size() > Ring::kSize) throw std::runtime_error("the ring is read round and round");
