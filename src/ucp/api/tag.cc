@@ -23,6 +23,28 @@ ucs_status_ptr_t receive(Worker& worker, void* buffer, size_t count, const ucp_r
 // Whether UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL rules the receive out.
 bool would_wait(const Message* message) { return message == nullptr || message->state != Message::State::kHere; }
 
+// MPICH 5.0 waits for ever if an MPI_ANY_SOURCE receive runs its callback inside the posting call. Such a
+// receive is known by its mask, which has the 16 bits of the context and none of the source below them.
+bool must_complete_late(ucp_tag_t mask, const ucp_request_param_t& param) {
+  return mask >> 32 == 0xffff'0000 && has(param, UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+         has(param, UCP_OP_ATTR_FIELD_CALLBACK);
+}
+
+// Owns itself.
+class LateCompletion final : public ucs::Callback {
+ public:
+  LateCompletion(Request& request, ucs_status_t status) : request_(request), status_(status) {}
+
+  void run() override {
+    const std::unique_ptr<LateCompletion> self(this);
+    request_.complete(status_);
+  }
+
+ private:
+  Request& request_;
+  ucs_status_t status_;
+};
+
 [[gnu::noinline]] ucs_status_ptr_t receive_slowly(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag,
                                                   ucp_tag_t tag_mask, const ucp_request_param_t* param) {
   return locked("ucp_tag_recv_nbx", worker, [&](Worker& self) {
@@ -31,7 +53,10 @@ bool would_wait(const Message* message) { return message == nullptr || message->
           [[unlikely]] {
         return UCS_ERR_NO_RESOURCE;
       }
-      return self.tags().receive(request, tag, tag_mask);
+      const ucs_status_t status = self.tags().receive(request, tag, tag_mask);
+      if (status == UCS_INPROGRESS || !must_complete_late(tag_mask, *param)) return status;
+      self.defer(*new LateCompletion(request, status));
+      return UCS_INPROGRESS;
     });
   });
 }

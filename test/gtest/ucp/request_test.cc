@@ -431,6 +431,17 @@ TEST_P(Request, OlderSendAndMatchedReceive) {
   recycle(request);
 }
 
+// MPICH 5.0 never returns from MPI_Recv otherwise.
+TEST_P(Request, AnySourceReceiveOfMpichCompletesOnlyInProgress) {
+  queue_unexpected(1);
+  const Op received =
+      receive(pair_->receiver, landed_, 1, 0xffff'0000'ffff'ffff, {.attributes = UCP_OP_ATTR_FLAG_NO_IMM_CMPL});
+  EXPECT_FALSE(received.done());
+  received.cancel(pair_->receiver);  // Too late: it has its message.
+  received.finish();
+  EXPECT_EQ(landed_, word_);
+}
+
 INSTANTIATE_TEST_SUITE_P(Api, Request, every_transport(), transport_suffix);
 
 }  // namespace
