@@ -7,6 +7,7 @@
 #include "uct/node.h"
 #include "uct/self/self.h"
 #include "uct/shm/transport.h"
+#include "uct/tcp/transport.h"
 
 namespace unit_test {
 namespace {
@@ -16,7 +17,7 @@ using Component = const uct::Component*;
 
 // The transports that join two workers.
 const std::vector<Component>& between_workers() {
-  static const std::vector<Component> components{&uct::shm::component()};
+  static const std::vector<Component> components{&uct::shm::component(), &uct::tcp::component()};
   return components;
 }
 
