@@ -5,9 +5,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <fstream>
-#include <list>
+#include <map>
 
 #include "ucp/support/listener.h"
 #include "ucp/support/process.h"

@@ -34,6 +34,7 @@ second=(nsenter --target $! --net --uts)
 read -r <ready
 hostname first
 ip link add eth0 type veth peer name eth0 netns $!
+# shellcheck disable=SC2016 # The inner shell expands $1.
 set_up='ip link set lo up && ip address add "$1/24" dev eth0 && ip link set eth0 up'
 sh -c "$set_up" - 10.0.0.1
 "${second[@]}" sh -c "$set_up" - 10.0.0.2

@@ -1,5 +1,8 @@
 // Finding a way to a worker on another host.
 #include <arpa/inet.h>
+#include <gmock/gmock.h>
+
+#include <algorithm>
 
 #include "network.h"
 #include "ucp/support/listener.h"
@@ -37,7 +40,7 @@ class Wireup : public TwoHosts {
     const Worker worker(config);
     StderrCapture errors;
     EXPECT_THROW(send_sync(Endpoint(worker, address), {}, 1).finish(), ErrorStatus);
-    const std::string text = errors.take();
+    std::string text = errors.take();
     EXPECT_EQ(std::ranges::count(text, '\n'), 1) << text;
     return text;
   }

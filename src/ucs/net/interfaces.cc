@@ -63,7 +63,8 @@ std::vector<InterfaceAddress> interface_addresses() {
     if (!is_usable(*entry)) continue;
     addresses.push_back({intern(entry->ifa_name), ip_of(entry->ifa_addr), prefix_of(entry->ifa_netmask)});
   }
-  std::ranges::stable_partition(addresses, [](const InterfaceAddress& address) { return address.ip.is_v4(); });
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [](const InterfaceAddress& address) { return address.ip.is_v4(); });
   return addresses;
 }
 

@@ -86,7 +86,8 @@ Candidates Paths::candidates(ucs::Bytes description) const {
       result.addresses.push_back(address);
     }
   }
-  std::ranges::stable_partition(result.addresses, [this](const auto& address) { return is_neighbour(address.ip()); });
+  std::stable_partition(result.addresses.begin(), result.addresses.end(),
+                        [this](const auto& address) { return is_neighbour(address.ip()); });
   return result;
 }
 

@@ -1,4 +1,8 @@
 // The less usual ways through a listener, by the public interface and on loopback.
+#include <gmock/gmock.h>
+
+#include <optional>
+
 #include "ucp/support/listener.h"
 
 namespace api_test {

@@ -101,7 +101,7 @@ TEST(TcpHandshake, KnowingTheUidGainsNeitherTheSecretNorTheLane) {
   Wire wire = impostor.pick_up();
   wire.write(ucs::bytes_of(Challenge{.callee = Impostor::kWorker.uid}));
   const auto greeting = wire.read<Greeting>();
-  EXPECT_TRUE(std::ranges::search(ucs::bytes_of(greeting), ucs::bytes_of(Impostor::kWorker.secret)).empty());
+  EXPECT_EQ(memmem(&greeting, sizeof greeting, &Impostor::kWorker.secret, sizeof(uint64_t)), nullptr);
   wire.write(ucs::bytes_of(Answer{Verdict::kAccepted, greeting.proof}));
   expect_unreachable(caller, impostor.lane, "secret");
 }
