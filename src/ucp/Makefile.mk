@@ -62,6 +62,7 @@ libcore_la_SOURCES += \
 	src/ucp/rma/order.h \
 	src/ucp/rma/origin.cc \
 	src/ucp/rma/origin.h \
+	src/ucp/rma/put_tuner.h \
 	src/ucp/rma/question.cc \
 	src/ucp/rma/question.h \
 	src/ucp/rma/region.cc \

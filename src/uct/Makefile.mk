@@ -25,6 +25,7 @@ libcore_la_SOURCES += \
 	src/ucs/thread/biased_lock.h \
 	src/ucs/thread/idle_policy.h \
 	src/ucs/util/bytes.h \
+	src/ucs/util/contest.h \
 	src/ucs/util/error.cc \
 	src/ucs/util/error.h \
 	src/ucs/util/hash_map.h \
@@ -43,7 +44,6 @@ libcore_la_SOURCES += \
 	src/uct/shm/lane.cc \
 	src/uct/shm/lane.h \
 	src/uct/shm/lane_setup.cc \
-	src/uct/shm/poll_tuner.cc \
 	src/uct/shm/poll_tuner.h \
 	src/uct/shm/reply_slot.h \
 	src/uct/shm/transport.cc \

@@ -37,10 +37,17 @@ struct LaneTraits {
   double bandwidth;
 };
 
+class RingReader;
+class RingWriter;
+
 class LaneOwner {
  public:
   // The payload is valid during the call. It comes from the peer, so nothing in it is to be trusted.
   virtual void on_record(Kind kind, uint64_t word, ucs::Bytes payload) = 0;
+
+  // Short records may be next in a ring. The owner may take some (RingReader::take_express), which saves a
+  // call for each. The rest come through on_record.
+  virtual void on_express(RingReader& /*ring*/) {}
 
   // Where the next bytes of the kBulk records with this word belong, or empty. A lane may receive
   // straight into the front of it, and then passes that same memory to on_record before it returns.
@@ -95,6 +102,9 @@ class Lane : ucs::Pinned {
   // commit() with the size used. A reservation that is not committed is forgotten.
   [[nodiscard]] virtual std::byte* reserve(size_t size) = 0;
   virtual void commit(Kind kind, uint64_t word, size_t size) = 0;
+
+  // A ring that the owner may add short records to by itself (RingWriter::express_payload), or null.
+  virtual RingWriter* express() { return nullptr; }
 
   // Copies from the peer's address space, and is over when it returns. UCS_ERR_UNSUPPORTED means that
   // the bytes must be sent as records instead. After an error the destination's content is undefined.

@@ -2,10 +2,14 @@
 //
 // A record is a header, a word and a payload. It commits through its own header, so the reader never
 // loads the writer's cursor, and a writer killed in mid-record leaves nothing to repair. The writer
-// clears the following header first, so stale bytes are never taken for one. A record never wraps:
-// one that starts near the end runs on into the slack behind the ring.
+// clears the following header first, so stale bytes are never taken for one.
+//
+// The writer decides where each lap ends, and says so in the lap's last header. Short laps leave most
+// of the ring's pages untouched. Long ones outgrow the reader's cache, which makes long records faster:
+// the writer no longer has to take each line away from it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -15,124 +19,204 @@
 namespace uct {
 
 struct Ring {
-  static constexpr size_t kSize = size_t{256} << 10;
+  static constexpr size_t kSize = size_t{4} << 20;  // What a position gains in one lap, however short.
   static constexpr size_t kMaxPayload = (size_t{32} << 10) + 128;
-  static constexpr size_t kPrefix = 16;  // Header and word.
+  static constexpr uint8_t kPrefix = 16;  // Header and word.
   // What a record can take beyond its payload: the prefix, padding and the cleared next header.
   static constexpr size_t kMaxOverhead = UINT8_MAX + ucs::kCacheLine + 8;
-  static constexpr size_t kAlignedFrom = 512;
+  static constexpr size_t kShortLap = size_t{256} << 10;
+  static constexpr size_t kLongLap = kSize - kMaxPayload - kMaxOverhead;
+  // From this size a payload starts on a cache line, where copies run fastest.
+  static constexpr size_t kLongRecord = 512;
   // The reader returns space in steps of this size, so that the writer's copy of `consumed` stays cached.
-  static constexpr size_t kReturnStep = kSize / 4;
-  static_assert(kReturnStep + kMaxPayload + kMaxOverhead <= kSize, "a drained ring has room for any record");
+  static constexpr size_t kReturnStep = kShortLap / 4;
+  static_assert(kReturnStep + kMaxPayload + kMaxOverhead <= kShortLap, "a drained ring has room for any record");
 
-  struct Header {
-    Kind kind;  // Zero: no record yet.
-    uint8_t mark;
-    uint8_t prefix;  // From the header to the payload.
-    uint32_t size;
+  // Packed by arithmetic, which keeps it in a register.
+  class Header {
+   public:
+    explicit constexpr Header(uint64_t bits) : bits_(bits) {}
+    // `mark` is the lane's own. `prefix` is the distance to the payload.
+    constexpr Header(Kind kind, uint8_t mark, size_t size, uint8_t prefix = kPrefix, bool ends_lap = false)
+        : bits_(kind | uint64_t{mark} << 8 | uint64_t{prefix} << 16 | uint64_t{ends_lap} << 24 | size << 32) {}
 
-    // In arithmetic, which keeps it in a register.
-    uint64_t packed() const { return kind | uint64_t{mark} << 8 | uint64_t{prefix} << 16 | uint64_t{size} << 32; }
-    static Header of(uint64_t bits) {
-      return {static_cast<Kind>(bits), static_cast<uint8_t>(bits >> 8), static_cast<uint8_t>(bits >> 16),
-              static_cast<uint32_t>(bits >> 32)};
-    }
+    constexpr uint64_t bits() const { return bits_; }
+    Kind kind() const { return static_cast<Kind>(bits_); }  // Zero: no record yet.
+    uint8_t mark() const { return static_cast<uint8_t>(bits_ >> 8); }
+    uint8_t prefix() const { return static_cast<uint8_t>(bits_ >> 16); }
+    bool ends_lap() const { return (bits_ >> 24 & 1) != 0; }
+    size_t size() const { return bits_ >> 32; }
+
+   private:
+    uint64_t bits_;
   };
 
-  // A long payload starts on a cache line, where copies run fastest.
-  static uint8_t prefix_at(uint64_t start, size_t room) {
-    return room < kAlignedFrom ? kPrefix : ucs::round_up(start + kPrefix, ucs::kCacheLine) - start;
-  }
   // Small records share cache lines. A longer one ends on a line boundary, so that the next does not
   // pull a line away from the reader.
-  static uint64_t end_of(uint64_t start, Header header) {
-    const uint64_t end = start + header.prefix + header.size;
-    return header.size <= ucs::kShortCopy ? ucs::round_up(end, 8) : ucs::round_up(end, ucs::kCacheLine);
+  static size_t end_of(size_t offset, uint8_t prefix, size_t size) {
+    return ucs::round_up(offset + prefix + size, size <= ucs::kShortCopy ? 8 : ucs::kCacheLine);
   }
-
-  std::byte* at(uint64_t position) { return bytes.data() + position % kSize; }
-  std::atomic_ref<uint64_t> header_at(uint64_t position) {
-    return std::atomic_ref(*reinterpret_cast<uint64_t*>(at(position)));
+  static std::atomic_ref<uint64_t> header_at(std::byte* record) {
+    return std::atomic_ref(*reinterpret_cast<uint64_t*>(record));
   }
 
   alignas(ucs::kApart) std::atomic<uint64_t> consumed;
-  alignas(ucs::kApart) std::array<std::byte, kSize + kMaxPayload + kMaxOverhead> bytes;
+  alignas(ucs::kApart) std::array<std::byte, kSize> bytes;
 };
 
-class RingWriter {
+// Where one side is in the ring.
+class RingCursor {
  public:
-  explicit RingWriter(Ring& ring) : ring_(&ring) {}
+  uint64_t position() const { return reinterpret_cast<uintptr_t>(next_) + to_position_; }
+
+ protected:
+  RingCursor() = default;
+  explicit RingCursor(Ring& ring)
+      : next_(ring.bytes.data()), ring_(&ring), to_position_(-reinterpret_cast<uintptr_t>(next_)) {}
+
+  size_t offset() const { return next_ - ring_->bytes.data(); }
+  void move_to(size_t offset, bool ends_lap) {
+    next_ = ring_->bytes.data() + (ends_lap ? 0 : offset);
+    if (ends_lap) to_position_ += Ring::kSize;
+  }
+
+  std::byte* next_ = nullptr;
+  std::byte* express_end_ = nullptr;  // Short records that start before this need no further check.
+  uint64_t express_header_ = 0;       // Theirs, but for kind and size.
+  Ring* ring_ = nullptr;
+  uint64_t to_position_ = 0;
+};
+
+class RingWriter : public RingCursor {
+ public:
+  // Belongs to no ring, and never has room.
+  RingWriter() = default;
+  explicit RingWriter(Ring& ring) : RingCursor(ring) {}
+
+  // The express way, which the lane's owner takes without calling the lane: where a payload of up to
+  // ucs::kShortCopy bytes goes, or null if the lane must be asked.
+  [[gnu::always_inline]] std::byte* express_payload() const {
+    return next_ < express_end_ && !detour_->load(std::memory_order_relaxed) ? next_ + Ring::kPrefix : nullptr;
+  }
+  [[gnu::always_inline]] void express_commit(std::byte* payload, Kind kind, uint64_t word, size_t size) {
+    const uint64_t header = express_header_ | kind | size << 32;
+    next_ = payload + ucs::round_up(size, 8);
+    publish(payload - Ring::kPrefix, payload + ucs::round_up(size, 8), header, word);
+  }
+
+  // Opens the express way as far as the known room goes, and for as long as `detour` is down.
+  void open_express(uint8_t mark, const std::atomic<bool>& detour) {
+    const auto room = static_cast<ptrdiff_t>(std::min<int64_t>(limit_ - position(), lap_ - offset()) - kShortReach);
+    express_end_ = next_ + std::max<ptrdiff_t>(room, 0);
+    express_header_ = Ring::Header(0, mark, 0).bits();
+    detour_ = &detour;
+  }
+  void close_express() { express_end_ = nullptr; }
 
   // A closed writer has no room.
   void set_open(bool open) {
     open_ = open;
     limit_ = 0;
+    close_express();
   }
+  void lengthen_laps() { lap_ = Ring::kLongLap; }
+  bool has_short_laps() const { return lap_ == Ring::kShortLap; }
 
-  uint64_t position() const { return position_; }
-
-  // As far as it knew when it last looked at the reader's cursor.
-  bool had_room(size_t size) const { return position_ + size + Ring::kMaxOverhead <= limit_; }
   bool has_room(size_t size) {
-    if (had_room(size)) [[likely]]
-      return true;
+    const size_t reach = size + Ring::kMaxOverhead;
+    // The last record of a lap clears the first header of the next.
+    const uint64_t needed = position() + (offset() + reach < lap_ ? reach : Ring::kSize - offset() + 8);
     // Acquire: the reader has finished with what it returned.
-    if (open_) limit_ = ring_->consumed.load(std::memory_order_acquire) + Ring::kSize;
-    return had_room(size);
+    if (needed > limit_ && open_) limit_ = ring_->consumed.load(std::memory_order_acquire) + Ring::kSize;
+    return needed <= limit_;
   }
 
   // For a payload of up to `room` bytes. commit() is given the same `room`.
-  std::byte* payload(size_t room) const { return ring_->at(position_) + Ring::prefix_at(position_, room); }
+  std::byte* payload(size_t room) const { return next_ + prefix_for(room); }
 
-  // `mark` is a spare bit or two that the reader gets back with the record.
-  [[gnu::always_inline]] void commit(Kind kind, uint8_t mark, uint64_t word, size_t size, size_t room) {
-    Ring& ring = *ring_;
-    const uint64_t start = position_;
-    const Ring::Header header{kind, mark, Ring::prefix_at(start, room), static_cast<uint32_t>(size)};
-    const uint64_t end = Ring::end_of(start, header);
-    position_ = end;
-    ucs::store(ring.at(start) + sizeof(uint64_t), word);
-    ring.header_at(end).store(0, std::memory_order_relaxed);
-    // Release: the payload and the cleared header go first.
-    ring.header_at(start).store(header.packed(), std::memory_order_release);
+  void commit(Kind kind, uint8_t mark, uint64_t word, size_t size, size_t room) {
+    std::byte* record = next_;
+    const uint8_t prefix = prefix_for(room);
+    const size_t end = Ring::end_of(offset(), prefix, size);
+    move_to(end, end >= lap_);
+    close_express();
+    publish(record, next_, Ring::Header(kind, mark, size, prefix, end >= lap_).bits(), word);
   }
 
  private:
-  Ring* ring_;
-  uint64_t position_ = 0;
+  static constexpr int64_t kShortReach = Ring::kPrefix + ucs::kShortCopy + 8;
+
+  uint8_t prefix_for(size_t room) const {
+    return room < Ring::kLongRecord ? Ring::kPrefix
+                                    : ucs::round_up(offset() + Ring::kPrefix, ucs::kCacheLine) - offset();
+  }
+
+  [[gnu::always_inline]] static void publish(std::byte* record, std::byte* next, uint64_t header, uint64_t word) {
+    ucs::store(record + sizeof header, word);
+    Ring::header_at(next).store(0, std::memory_order_relaxed);
+    Ring::header_at(record).store(header, std::memory_order_release);  // After the payload and the cleared header.
+  }
+
+  const std::atomic<bool>* detour_ = nullptr;
   uint64_t limit_ = 0;
+  size_t lap_ = Ring::kShortLap;
   bool open_ = false;
 };
 
-class RingReader {
+class RingReader : public RingCursor {
  public:
   RingReader() = default;
-  explicit RingReader(Ring& ring) : ring_(&ring) {}
+  explicit RingReader(Ring& ring) : RingCursor(ring) {}
 
-  uint64_t position() const { return position_; }
-
-  Ring::Header peek() const { return Ring::Header::of(ring_->header_at(position_).load(std::memory_order_acquire)); }
+  Ring::Header peek() const { return Ring::Header(Ring::header_at(next_).load(std::memory_order_acquire)); }
 
   // Hands the record that peek() saw, whose size the caller has checked, to `owner`.
-  [[gnu::always_inline]] void deliver(Ring::Header header, LaneOwner& owner) {
-    const std::byte* record = ring_->at(position_);
-    position_ = Ring::end_of(position_, header);
-    __builtin_prefetch(ring_->at(position_));  // This miss then overlaps the payload's.
-    owner.on_record(header.kind, ucs::load<uint64_t>(record + sizeof(uint64_t)), {record + header.prefix, header.size});
+  void deliver(Ring::Header header, LaneOwner& owner) {
+    const std::byte* record = next_;
+    const size_t end = Ring::end_of(offset(), header.prefix(), header.size());
+    move_to(end, header.ends_lap() || end >= Ring::kLongLap);  // Whatever the header says, it stays inside.
+    __builtin_prefetch(next_);                                 // This miss then overlaps the payload's.
+    owner.on_record(header.kind(), word_of(record), {record + header.prefix(), header.size()});
+  }
+
+  // Lets the owner take the run of short records with this mark that comes next. Tells whether it took any.
+  bool deliver_express(uint8_t mark, LaneOwner& owner) {
+    const std::byte* before = next_;
+    express_end_ = ring_->bytes.data() + std::min(offset() + kExpressRun, Ring::kLongLap - ucs::kCacheLine);
+    express_header_ = Ring::Header(0, mark, 0).bits();
+    owner.on_express(*this);
+    return next_ != before;
+  }
+
+  // For LaneOwner::on_express: gives `take` each record's word and payload for as long as the records
+  // are of this kind and it returns true.
+  template <typename Take>
+  [[gnu::always_inline]] void take_express(Kind kind, Take take) {
+    const auto expected = static_cast<uint32_t>(express_header_ | kind);
+    const std::byte* const end = express_end_;
+    for (std::byte* record = next_; record < end; next_ = record) {
+      const Ring::Header header(Ring::header_at(record).load(std::memory_order_acquire));
+      const size_t size = header.size();
+      if (static_cast<uint32_t>(header.bits()) != expected || size > ucs::kShortCopy) break;
+      if (!take(word_of(record), ucs::Bytes(record + Ring::kPrefix, size))) break;
+      record += Ring::kPrefix + ucs::round_up(size, 8);
+    }
   }
 
   // Tells whether the writer got any room back.
   bool return_space() {
-    if (position_ - returned_ < Ring::kReturnStep) [[likely]]
+    if (position() - returned_ < Ring::kReturnStep) [[likely]]
       return false;
-    returned_ = position_;
-    ring_->consumed.store(position_, std::memory_order_release);
+    returned_ = position();
+    ring_->consumed.store(returned_, std::memory_order_release);
     return true;
   }
 
  private:
-  Ring* ring_ = nullptr;
-  uint64_t position_ = 0;
+  static constexpr size_t kExpressRun = 2048;
+
+  static uint64_t word_of(const std::byte* record) { return ucs::load<uint64_t>(record + sizeof(uint64_t)); }
+
   uint64_t returned_ = 0;
 };
 

@@ -44,6 +44,23 @@ bool send_with_header(uct::Lane& lane, uint64_t word, ucs::Bytes header, ucs::By
   });
 }
 
+[[gnu::noinline]] ucs_status_ptr_t send_whole(ucp_ep_h ep, unsigned id, const void* header, size_t header_length,
+                                              const void* buffer, size_t count, const ucp_request_param_t* param) {
+  if (param != nullptr && id <= UINT16_MAX && (flags_of(*param) & UCP_AM_SEND_FLAG_RNDV) == 0) [[likely]] {
+    const uint64_t word = word_for(id, header_length, flags_of(*param));
+    if (header_length == 0) {
+      if (try_send(ep, UCP_FEATURE_AM, wire::kAm, word, buffer, count, param)) [[likely]]
+        return nullptr;
+    } else if (header != nullptr && header_length <= wire::kMaxAmHeader) {
+      const auto send = [&](uct::Lane& lane, size_t size) {
+        return send_with_header(lane, word, ucs::bytes_at(header, header_length), ucs::bytes_at(buffer, size));
+      };
+      if (try_send(ep, UCP_FEATURE_AM, header_length, buffer, count, param, send)) return nullptr;
+    }
+  }
+  return send_slowly(ep, id, header, header_length, buffer, count, param);
+}
+
 ucs_status_t set_handler(Worker& worker, unsigned id, const ActiveMessages::Handler& handler) {
   require_feature(worker, UCP_FEATURE_AM);
   require_valid(id);
@@ -77,19 +94,11 @@ ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_
 
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, size_t header_length, const void* buffer,
                                  size_t count, const ucp_request_param_t* param) {
-  if (param != nullptr && id <= UINT16_MAX && (flags_of(*param) & UCP_AM_SEND_FLAG_RNDV) == 0) [[likely]] {
-    const uint64_t word = word_for(id, header_length, flags_of(*param));
-    if (header_length == 0) {
-      if (try_send(ep, UCP_FEATURE_AM, wire::kAm, word, buffer, count, param)) [[likely]]
-        return nullptr;
-    } else if (header != nullptr && header_length <= wire::kMaxAmHeader) {
-      const auto send = [&](uct::Lane& lane, size_t size) {
-        return send_with_header(lane, word, ucs::bytes_at(header, header_length), ucs::bytes_at(buffer, size));
-      };
-      if (try_send(ep, UCP_FEATURE_AM, header_length, buffer, count, param, send)) return nullptr;
-    }
-  }
-  return send_slowly(ep, id, header, header_length, buffer, count, param);
+  const bool bare = header_length == 0 && id <= UINT16_MAX && param != nullptr &&
+                    (flags_of(*param) & (UCP_AM_SEND_FLAG_RNDV | UCP_AM_SEND_FLAG_REPLY)) == 0;
+  if (bare && try_express(ep, UCP_FEATURE_AM, wire::kAm, id, buffer, count, param)) [[likely]]
+    return nullptr;
+  return send_whole(ep, id, header, header_length, buffer, count, param);
 }
 
 ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer, size_t count,

@@ -117,7 +117,9 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
 [[gnu::noinline]] ucs_status_ptr_t put_slowly(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
                                               ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
   size_t length = 0;
-  const auto attempt = [&](const Target& to) { return try_put(to, ucs::bytes_at(buffer, length)); };
+  const auto attempt = [&](const Target& to) __attribute__((always_inline)) {
+    return try_put_express(to, ucs::bytes_at(buffer, length)) || try_put(to, ucs::bytes_at(buffer, length));
+  };
   if (is_plain(buffer, count, param, length) && length != 0 && try_at(ep, UCP_FEATURE_RMA, rkey, address, attempt))
     return nullptr;
   return locked("ucp_put_nbx", ep, [&](Endpoint& endpoint) {

@@ -80,6 +80,19 @@ inline UserData user_data(const void* buffer, size_t count, const ucp_request_pa
   return buffer != nullptr || count == 0;
 }
 
+// Sends a short, plain message without a call, if nothing is in its way.
+[[gnu::always_inline]] inline bool try_express(ucp_ep_h handle, uint64_t feature, wire::Kind kind, uint64_t word,
+                                               const void* buffer, size_t count, const ucp_request_param_t* param) {
+  size_t size = 0;
+  if (handle == nullptr || !is_plain(buffer, count, param, size)) [[unlikely]]
+    return false;
+  Endpoint& endpoint = Endpoint::of(handle);
+  return endpoint.worker().quickly(
+      feature, [&]() __attribute__((always_inline)) {
+        return endpoint.outbox().send_message_express(kind, word, ucs::bytes_at(buffer, size));
+      });
+}
+
 // Gives `send` the lane and the size, if the message is plain and may go out now as one record.
 template <typename Send>
 [[gnu::always_inline]] inline bool try_send(ucp_ep_h handle, uint64_t feature, size_t prefix, const void* buffer,

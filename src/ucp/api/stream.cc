@@ -3,10 +3,22 @@
 
 using namespace ucp;
 
-ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, const ucp_request_param_t* param) {
+namespace {
+
+[[gnu::noinline]] ucs_status_ptr_t send_slowly(ucp_ep_h ep, const void* buffer, size_t count,
+                                               const ucp_request_param_t* param) {
   if (try_send(ep, UCP_FEATURE_STREAM, wire::kStream, 0, buffer, count, param)) [[likely]]
     return nullptr;
-  return post_message(__func__, ep, UCP_FEATURE_STREAM, {.kind = wire::kStream, .word = 0}, buffer, count, param);
+  return post_message("ucp_stream_send_nbx", ep, UCP_FEATURE_STREAM, {.kind = wire::kStream, .word = 0}, buffer, count,
+                      param);
+}
+
+}  // namespace
+
+ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, const ucp_request_param_t* param) {
+  if (try_express(ep, UCP_FEATURE_STREAM, wire::kStream, 0, buffer, count, param)) [[likely]]
+    return nullptr;
+  return send_slowly(ep, buffer, count, param);
 }
 
 ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void* buffer, size_t count, size_t* length,

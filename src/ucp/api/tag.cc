@@ -63,6 +63,8 @@ class LateCompletion final : public ucs::Callback {
 
 [[gnu::noinline]] ucs_status_ptr_t send_slowly(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
                                                const ucp_request_param_t* param) {
+  if (try_send(ep, UCP_FEATURE_TAG, wire::kTag, tag, buffer, count, param)) [[likely]]
+    return nullptr;
   return post_message("ucp_tag_send_nbx", ep, UCP_FEATURE_TAG, {.kind = wire::kTag, .word = tag}, buffer, count, param);
 }
 
@@ -70,7 +72,7 @@ class LateCompletion final : public ucs::Callback {
 
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t* param) {
-  if (try_send(ep, UCP_FEATURE_TAG, wire::kTag, tag, buffer, count, param)) [[likely]]
+  if (try_express(ep, UCP_FEATURE_TAG, wire::kTag, tag, buffer, count, param)) [[likely]]
     return nullptr;
   return send_slowly(ep, buffer, count, tag, param);
 }

@@ -13,6 +13,30 @@ void Endpoint::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   handle(kind, word, payload);
 }
 
+void Endpoint::on_express(uct::RingReader& ring) {
+  TagMatcher& tags = worker_.tags();
+  ring.take_express(
+      wire::kTag, [&](uint64_t tag, ucs::Bytes body)
+                      __attribute__((always_inline)) { return tags.on_short(tag, body); });
+  const uct::Kind kind = ring.peek().kind();
+  if (kind == wire::kAm || kind == wire::kPut) take_others_express(ring);
+}
+
+[[gnu::noinline]] void Endpoint::take_others_express(uct::RingReader& ring) noexcept {
+  try {
+    ActiveMessages& active_messages = worker_.active_messages();
+    ring.take_express(
+        wire::kAm, [&](uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
+          if (!lane_) return false;  // A handler has closed it.
+          active_messages.on_whole(*this, word, payload);
+          return true;
+        });
+    if (lane_) serve_express_puts(*this, ring);
+  } catch (...) {
+    fail_on_exception();
+  }
+}
+
 [[gnu::noinline]] void Endpoint::handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept {
   try {
     if (kind == wire::kAm) {
@@ -22,6 +46,14 @@ void Endpoint::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
     } else {
       dispatch(kind, word, payload);
     }
+  } catch (...) {
+    fail_on_exception();
+  }
+}
+
+[[gnu::cold]] void Endpoint::fail_on_exception() noexcept {
+  try {
+    throw;
   } catch (const ucs::Error& error) {
     fail(error.status(), error.what());
   } catch (...) {

@@ -14,6 +14,7 @@
 #include "ucp/core/outbox.h"
 #include "ucp/proto/fetch.h"
 #include "ucp/rma/order.h"
+#include "ucp/rma/put_tuner.h"
 #include "ucp/rma/question.h"
 #include "ucs/net/address.h"
 #include "uct/transport.h"
@@ -107,6 +108,7 @@ class Endpoint final : public ucp_ep,
   void track_offer(Task& send) { offers_.push_back(send); }
   Fetches& fetches() { return fetches_; }
   RmaOrder& rma() { return rma_; }
+  PutTuner& put_tuner() { return put_tuner_; }
   Questions& questions() { return questions_; }
   Stream& stream();
 
@@ -124,6 +126,9 @@ class Endpoint final : public ucp_ep,
   enum class Role : uint8_t { kUnclaimed, kOpen, kClosing, kClosed };
 
   void on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) override;
+  void on_express(uct::RingReader& ring) override;
+  void take_others_express(uct::RingReader& ring) noexcept;
+  void fail_on_exception() noexcept;
   void handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept;
   void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void on_peer_closed();
@@ -147,6 +152,7 @@ class Endpoint final : public ucp_ep,
   std::unique_ptr<SocketEnds> exclusive_;
   Fetches fetches_;
   Questions questions_;
+  PutTuner put_tuner_;
   ucs::List<Task, Task> offers_, other_tasks_;
 
   uint64_t id_;

@@ -41,7 +41,7 @@ ucs_status_t Outbox::submit(Operation& operation) {
     return status;
   }
   if (status == UCS_ERR_NO_RESOURCE) wait_for_room();
-  fast_below_ = 0;
+  update_fast_path();
   return UCS_INPROGRESS;
 }
 
@@ -106,6 +106,8 @@ void Outbox::set_pressure(uint8_t pressure) {
 
 void Outbox::update_fast_path() {
   fast_below_ = free_lane() != nullptr && pressure_ == 0 ? protocols_.whole_below() : 0;
+  uct::RingWriter* express = fast_below_ > ucs::kShortCopy ? lane_->express() : nullptr;
+  express_ = express != nullptr ? express : &no_express_;
 }
 
 void Outbox::abort(ucs_status_t status) {

@@ -7,6 +7,7 @@
 #include "ucp/proto/selection.h"
 #include "ucp/proto/wire.h"
 #include "ucs/async/callback_queue.h"
+#include "uct/ring.h"
 
 namespace ucp {
 
@@ -21,6 +22,23 @@ class Outbox final : uct::Pending, ucs::Callback {
   // Whether a message with this much payload may go out on lane() now, as one record.
   bool admit_message(size_t size) { return size < fast_below_ && (allowance_ -= cost_of(size)) >= 0; }
   uct::Lane& lane() const { return *lane_; }
+  // Sends a record of up to ucs::kShortCopy bytes, which `fill` writes, if that takes no call.
+  template <typename Fill>
+  [[gnu::always_inline]] bool send_express(wire::Kind kind, uint64_t word, size_t size, Fill fill) {
+    uct::RingWriter& ring = *express_;
+    std::byte* payload = ring.express_payload();
+    if (payload == nullptr) return false;
+    fill(payload);
+    ring.express_commit(payload, kind, word, size);
+    return true;
+  }
+  [[gnu::always_inline]] bool send_message_express(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
+    return payload.size() <= ucs::kShortCopy && (allowance_ -= cost_of(ucs::kShortCopy)) >= 0 &&
+           send_express(
+               kind, word,
+               payload.size(), [&](std::byte * to) __attribute__((always_inline)) { ucs::copy_short(to, payload); });
+  }
+
   // The lane, if no operation is waiting for it.
   uct::Lane* free_lane() const { return operations_.empty() ? lane_ : nullptr; }
 
@@ -62,6 +80,9 @@ class Outbox final : uct::Pending, ucs::Callback {
   void wait_for_room();
   void update_fast_path();
 
+  static inline uct::RingWriter no_express_;
+
+  uct::RingWriter* express_ = &no_express_;  // The lane's, whenever a short message may go out at once.
   uct::Lane* lane_ = nullptr;
   size_t fast_below_ = 0;  // Zero whenever a message must take the long way.
   long allowance_ = kEagerAllowance;

@@ -53,7 +53,7 @@ class InPlace final : public Operation {
   Access access_;
 };
 
-// A large one is read by the target, and holds the line meanwhile: if the kernel refuses that, the
+// A large one may be read by the target, and holds the line meanwhile: if the kernel refuses that, the
 // bytes must still arrive before any later message.
 class Put final : public Question {
  public:
@@ -61,7 +61,14 @@ class Put final : public Question {
       : Question(endpoint), token_(to.key.token()), address_(to.address), data_(data) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
-    if (ucs::Link<Task>::is_linked() || data_.size() >= endpoint().outbox().protocols().far_access_from()) {
+    if (ucs::Link<Task>::is_linked()) return UCS_ERR_BUSY;
+    const bool large = data_.size() >= endpoint().outbox().protocols().far_access_from();
+    if (large && timed_bytes_ == 0) {
+      by_records_ = endpoint().put_tuner().prefers_records();
+      timed_bytes_ = data_.size();
+      began_ = ucs::Clock::now();
+    }
+    if (large && !by_records_) {
       const wire::FarRange far{{address_, slice()}, reinterpret_cast<uintptr_t>(data_.data())};
       return ask_and_hold(lane, wire::kPutFrom, token_, ucs::bytes_of(far));
     }
@@ -70,6 +77,7 @@ class Put final : public Question {
       if (sent == 0) return UCS_ERR_NO_RESOURCE;
       skip(sent);
     }
+    report_time();
     return UCS_OK;
   }
 
@@ -78,12 +86,16 @@ class Put final : public Question {
     if (status == UCS_ERR_UNSUPPORTED) {
       endpoint().outbox().protocols().forgo_far_access();
     } else if (status != UCS_OK || data_.empty()) {
+      if (status == UCS_OK) report_time();
       return Question::on_answer(status, value);
     }
     endpoint().outbox().pump();
   }
 
  private:
+  void report_time() {
+    if (timed_bytes_ != 0) endpoint().put_tuner().count(by_records_, timed_bytes_, ucs::Clock::now() - began_);
+  }
   size_t slice() const { return std::min(data_.size(), kFarSlice); }
   void skip(size_t size) {
     address_ += size;
@@ -93,6 +105,9 @@ class Put final : public Question {
   uint64_t token_;
   uint64_t address_;
   ucs::Bytes data_;
+  bool by_records_ = false;
+  size_t timed_bytes_ = 0;
+  ucs::Clock::time_point began_;
 };
 
 // A large one is read from here, between two checks by the target. Tokens are not reused, so the

@@ -30,6 +30,23 @@ struct Target {
   std::byte* place() const { return key.local(address); }
 };
 
+// For a short put to memory that is not mapped. Makes no call.
+[[gnu::always_inline]] inline bool try_put_express(const Target& to, ucs::Bytes data) {
+  const auto fill = [&](std::byte * payload) __attribute__((always_inline)) {
+    ucs::store(payload, to.address);
+    ucs::copy_short(payload + sizeof to.address, data);
+  };
+  RmaOrder& order = to.endpoint.rma();
+  if (to.key.mapped() || data.size() > ucs::kShortCopy - sizeof to.address ||
+      to.key.extent().check(to.address, data.size(), Extent::kWrite) != UCS_OK ||
+      order.fenced(to.endpoint.worker().fences(), RmaOrder::Path::kRecords) ||
+      !to.endpoint.outbox().send_express(wire::kPut, to.key.token(), sizeof to.address + data.size(), fill)) {
+    return false;
+  }
+  order.issue();
+  return true;
+}
+
 bool try_put(const Target& to, ucs::Bytes data);
 bool try_get(const Target& from, std::span<std::byte> into);
 // The atomic is well formed.

@@ -93,20 +93,21 @@ class RegionGate : ucs::Pinned {
 
   class Entry : ucs::Pinned {
    public:
-    Entry(RegionGate& gate, uint64_t token, uint64_t address, uint64_t size, uint64_t rights) : gate_(gate) {
-      const Region* region = gate.table_.slot_for(token);
+    Entry(RegionGate& gate, uint64_t token) : gate_(gate), region_(gate.table_.slot_for(token)) {
       // Sequentially consistent, like unmap's two steps in the other order: one of us sees the other.
-      gate.inside_.store(region);
-      const bool current = region != nullptr && token != 0 && region->token.load() == token;
-      status_ = current ? region->extent.check(address, size, rights) : UCS_ERR_INVALID_ADDR;
+      gate.inside_.store(region_);
+      token_ = region_ != nullptr ? region_->token.load() : 0;
     }
     ~Entry() { gate_.inside_.store(nullptr, std::memory_order_release); }
 
-    ucs_status_t status() const { return status_; }
+    ucs_status_t check(uint64_t token, uint64_t address, uint64_t size, uint64_t rights) const {
+      return token == token_ && token != 0 ? region_->extent.check(address, size, rights) : UCS_ERR_INVALID_ADDR;
+    }
 
    private:
     RegionGate& gate_;
-    ucs_status_t status_;
+    const Region* region_;
+    uint64_t token_;
   };
 
  private:

@@ -9,9 +9,10 @@ namespace {
 // Calls `access` with the memory if the origin may have it, and returns its status or the refusal.
 template <typename Access>
 ucs_status_t within(Endpoint& origin, uint64_t token, wire::Range range, uint64_t rights, Access access) {
-  const RegionGate::Entry entry(origin.worker().regions(), token, range.address, range.length, rights);
-  if (entry.status() != UCS_OK) [[unlikely]]
-    return entry.status();
+  const RegionGate::Entry entry(origin.worker().regions(), token);
+  const ucs_status_t status = entry.check(token, range.address, range.length, rights);
+  if (status != UCS_OK) [[unlikely]]
+    return status;
   return access(std::span(reinterpret_cast<std::byte*>(range.address), range.length));
 }
 
@@ -51,6 +52,19 @@ void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
     return UCS_OK;
   });
   if (status != UCS_OK) origin.outbox().reply(wire::kFault, 0, status);
+}
+
+void serve_express_puts(Endpoint& origin, uct::RingReader& ring) {
+  std::optional<RegionGate::Entry> entry;
+  ring.take_express(
+      wire::kPut, [&](uint64_t token, ucs::Bytes payload) __attribute__((always_inline)) {
+        if (!entry) entry.emplace(origin.worker().regions(), token);
+        uint64_t address = 0;
+        if (!ucs::take(payload, address) || entry->check(token, address, payload.size(), Extent::kWrite) != UCS_OK)
+          return false;
+        ucs::copy_short(reinterpret_cast<void*>(address), payload);
+        return true;
+      });
 }
 
 void serve_put_from(Endpoint& origin, uint64_t token, const wire::FarRange& far) {

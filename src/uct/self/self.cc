@@ -107,7 +107,7 @@ class SelfLane final : public Lane, public ucs::Link<> {
     // What the callbacks send waits for the next call.
     const SelfLane* writer = in_->writer;
     const uint64_t end = writer != nullptr ? writer->writer_.position() : UINT64_MAX;
-    for (; !stopped_ && reader_.position() < end && reader_.peek().kind != 0; ++events) {
+    for (; !stopped_ && reader_.position() < end && reader_.peek().kind() != 0; ++events) {
       reader_.deliver(reader_.peek(), owner());
     }
     if (reader_.return_space()) transport_.schedule(in_->writer);

@@ -9,27 +9,23 @@ namespace {
 // Keeps one busy peer from holding up the others.
 constexpr unsigned kRecordsPerPoll = 64;
 
+constexpr size_t kBytesToEarnLongLaps = 4 * Ring::kShortLap;
+
 }  // namespace
 
-// The commonest send, a short record into the ring, makes no call.
 bool ShmLane::send(Kind kind, uint64_t word, ucs::Bytes payload) {
-  const size_t size = payload.size();
-  if (size > ucs::kShortCopy || slot_.takes(size) || peer_may_sleep_ || !writer_.had_room(size)) {
-    return send_any(kind, word, payload);
-  }
-  ucs::copy_short(writer_.payload(size), payload);
-  writer_.commit(kind, slot_.sent_parity(), word, size, size);
-  if (own_->reader_wants_bell.load(std::memory_order_relaxed)) [[unlikely]]
-    return ring_bell(own_->reader_wants_bell);
+  if (!slot_.takes(payload.size())) return send_by_ring(kind, word, payload);
+  ucs::copy_short(slot_.payload(), payload);
+  slot_.commit(kind, word, payload.size(), writer_.position());
+  after_commit();
   return true;
 }
 
-[[gnu::noinline, gnu::flatten]] bool ShmLane::send_any(Kind kind, uint64_t word, ucs::Bytes payload) {
-  std::byte* room = reserve(payload.size());
-  if (room == nullptr) [[unlikely]]
+[[gnu::noinline]] bool ShmLane::send_by_ring(Kind kind, uint64_t word, ucs::Bytes payload) {
+  if (!writer_.has_room(payload.size())) [[unlikely]]
     return false;
-  ucs::copy(room, payload);
-  commit(kind, word, payload.size());
+  ucs::copy(writer_.payload(payload.size()), payload);
+  commit_to_ring(kind, word, payload.size(), payload.size());
   return true;
 }
 
@@ -40,32 +36,44 @@ std::byte* ShmLane::reserve(size_t size) {
 }
 
 void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
-  if (slot_.takes(reserved_)) {
-    slot_.commit(kind, word, size, writer_.position());
-  } else {
-    writer_.commit(kind, slot_.sent_parity(), word, size, reserved_);
+  if (!slot_.takes(reserved_)) return commit_to_ring(kind, word, size, reserved_);
+  slot_.commit(kind, word, size, writer_.position());
+  after_commit();
+}
+
+[[gnu::always_inline]] inline void ShmLane::commit_to_ring(Kind kind, uint64_t word, size_t size, size_t room) {
+  writer_.commit(kind, slot_.sent_parity(), word, size, room);
+  after_commit();
+  if (size >= Ring::kLongRecord && (long_bytes_ += size) > kBytesToEarnLongLaps && writer_.has_short_laps())
+      [[unlikely]] {
+    long_bytes_ = 0;
+    if (transport_.grant_long_laps()) writer_.lengthen_laps();
   }
+}
+
+[[gnu::always_inline]] inline void ShmLane::after_commit() {
   notify(own_->reader_wants_bell);
+  // The express way has no fence, and looks at the flag before the record instead of after it. That is
+  // good enough for a peer that never sleeps.
+  if (!peer_may_sleep_ && !slot_.takes(0)) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell);
 }
 
 // The peer raises the flag, fences and looks for work; this side makes work and looks at the flag.
 // Only a peer that may sleep needs the fence here too. One that merely stops polling this lane looks
 // again later (see ShmTransport::tick).
-void ShmLane::notify(std::atomic<bool>& wants_bell) {
+[[gnu::always_inline]] inline void ShmLane::notify(std::atomic<bool>& wants_bell) {
   if (peer_may_sleep_) ucs::full_fence();
   if (wants_bell.load(std::memory_order_relaxed)) [[unlikely]]
     ring_bell(wants_bell);
 }
 
-// Returns true, so that a send can end by jumping here.
-[[gnu::noinline]] bool ShmLane::ring_bell(std::atomic<bool>& wants_bell) {
-  if (!wants_bell.exchange(false)) return true;
+[[gnu::noinline]] void ShmLane::ring_bell(std::atomic<bool>& wants_bell) {
+  if (!wants_bell.exchange(false)) return;
   const bool asleep = !peers_doorbell_ || peers_doorbell_.get<Doorbell>()->ring(peers_bell_);
   if (asleep && greeted_ && socket_) send_wakeup(socket_->fd());  // A greeting still owed will wake it.
-  return true;
 }
 
-unsigned ShmLane::poll() {
+[[gnu::noinline]] unsigned ShmLane::serve() {
   unsigned events = peers_ != nullptr ? receive() : 0;
   if (has_pending() && writer_.has_room(Ring::kMaxPayload)) [[unlikely]] {
     announce_room();
@@ -76,18 +84,24 @@ unsigned ShmLane::poll() {
 }
 
 unsigned ShmLane::receive() {
-  if (deliver_slot()) return 1;
   Segment& peers = *peers_;
   unsigned events = 0;
-  for (; events < kRecordsPerPoll && peers_ != nullptr; ++events) {
+  for (bool express = true; events < kRecordsPerPoll && peers_ != nullptr; ++events) {
     const Ring::Header header = reader_.peek();
-    if (header.kind == 0) break;
-    if (header.mark == slot_.received_parity() && header.size <= Ring::kMaxPayload) [[likely]] {
-      reader_.deliver(header, owner());
+    if (header.kind() == 0) break;
+    if (SlotLine::Control control;
+        header.mark() != slot_.received_parity() && slot_.poll(reader_.position(), control)) {
+      deliver_slot(control);  // The other parity says that a record in the slot comes first.
+    } else if (header.mark() != slot_.received_parity() || header.size() > Ring::kMaxPayload) {
+      fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
+    } else {
+      // Once the owner has declined a short record, it is not asked again in this call.
+      const bool ask = express && header.size() <= ucs::kShortCopy;
+      if (ask) express = reader_.deliver_express(header.mark(), owner());
+      if (!ask || !express) reader_.deliver(header, owner());
       if (reader_.return_space()) [[unlikely]]
         notify(peers.writer_wants_bell);
-    } else if (!deliver_slot()) {  // The other parity says that a record in the slot comes first.
-      fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
+      if (ask && express) events += kRecordsPerPoll / 4;
     }
   }
   if (peers.job.open()) [[unlikely]]
@@ -95,15 +109,12 @@ unsigned ShmLane::receive() {
   return events;
 }
 
-[[gnu::always_inline]] inline bool ShmLane::deliver_slot() {
-  SlotLine::Control control{};
-  if (!slot_.poll(reader_.position(), control)) return false;
-  if (control.size <= SlotLine::kMaxPayload) [[likely]] {
-    slot_.deliver(control, owner());
-  } else {
-    fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
-  }
-  return true;
+[[gnu::noinline]] void ShmLane::deliver_slot(SlotLine::Control control) {
+  if (control.size() > SlotLine::kMaxPayload) [[unlikely]]
+    return fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
+  worked_ = true;
+  writer_.close_express();  // So that the reply takes the slot.
+  slot_.deliver(control, owner());
 }
 
 ucs_status_t ShmLane::read(std::span<std::byte> to, uint64_t from) {
@@ -142,8 +153,8 @@ void ShmLane::ask_for_bell() {
 }
 
 bool ShmLane::has_work() {
-  SlotLine::Control control{};
-  return (peers_ != nullptr && (reader_.peek().kind != 0 || slot_.poll(reader_.position(), control))) ||
+  SlotLine::Control control;
+  return (peers_ != nullptr && (reader_.peek().kind() != 0 || slot_.poll(reader_.position(), control))) ||
          (has_pending() && writer_.has_room(Ring::kMaxPayload));
 }
 

@@ -38,12 +38,21 @@ class ShmLane final : public Lane {
   bool send(Kind kind, uint64_t word, ucs::Bytes payload) override;
   std::byte* reserve(size_t size) override;
   void commit(Kind kind, uint64_t word, size_t size) override;
+  RingWriter* express() override { return &writer_; }
   ucs_status_t read(std::span<std::byte> to, uint64_t from) override;
   ucs_status_t flush(FlushMode mode, Completion& completion) override;
   ucs_status_t pending_add(Pending& pending) override;
 
   // Delivers records, helps with the peer's copy and resumes waiters. Returns how much it did.
-  unsigned poll();
+  [[gnu::always_inline]] unsigned poll() {
+    if (peers_ == nullptr) [[unlikely]]
+      return serve();
+    if (SlotLine::Control control; slot_.poll(reader_.position(), control)) {
+      deliver_slot(control);
+      return 1;
+    }
+    return reader_.peek().kind() != 0 || peers_->job.open() || has_pending() ? serve() : 0;
+  }
 
   // Asks the peer to ring for whatever it does next. The caller fences, and then looks at has_work().
   void ask_for_bell();
@@ -51,6 +60,7 @@ class ShmLane final : public Lane {
   // Whether it can do without polling, having been idle since the last such call.
   bool stayed_idle();
 
+  bool has_long_laps() const { return !writer_.has_short_laps(); }
   LaneKey key() const { return key_; }
   uint32_t number() const { return number_; }
 
@@ -62,11 +72,14 @@ class ShmLane final : public Lane {
   Socket watch(ucs::Descriptor socket);
   void on_socket();
   bool check_socket();
+  bool send_by_ring(Kind kind, uint64_t word, ucs::Bytes payload);
+  inline void commit_to_ring(Kind kind, uint64_t word, size_t size, size_t room);
+  inline void after_commit();
+  unsigned serve();
   unsigned receive();
-  inline bool deliver_slot();
-  bool send_any(Kind kind, uint64_t word, ucs::Bytes payload);
-  void notify(std::atomic<bool>& wants_bell);
-  bool ring_bell(std::atomic<bool>& wants_bell);
+  void deliver_slot(SlotLine::Control control);
+  inline void notify(std::atomic<bool>& wants_bell);
+  void ring_bell(std::atomic<bool>& wants_bell);
   void stop();
   void fail(ucs_status_t status, std::string_view reason);
 
@@ -83,6 +96,7 @@ class ShmLane final : public Lane {
   bool worked_ = true;
   ReplySlot slot_;
 
+  size_t long_bytes_ = 0;  // Sent in long records since it last asked for long laps.
   JointCopy copy_;
   ucs::Mapping peers_memory_, peers_doorbell_;
   uint32_t peers_bell_ = 0;

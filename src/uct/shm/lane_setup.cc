@@ -102,7 +102,8 @@ void ShmLane::on_socket() {
   copy_.set_peer(0, false);  // Its process id may soon be another's.
   // No more than a ringful can be waiting, but a corrupt ring may seem never to end.
   const uint64_t end = reader_.position() + Ring::kSize;
-  while (peers_ != nullptr && reader_.position() <= end && receive() != 0) {
+  writer_.set_open(false);
+  while (peers_ != nullptr && reader_.position() <= end && poll() != 0) {
   }
   fail(UCS_ERR_CONNECTION_RESET, "it closed the connection or died");
 }

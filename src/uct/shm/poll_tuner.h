@@ -12,6 +12,7 @@
 
 #include "ucs/async/timer.h"
 #include "ucs/sys/cpu.h"
+#include "ucs/util/contest.h"
 
 namespace uct::shm {
 
@@ -29,21 +30,31 @@ class PollTuner {
   // Returns the style for the next round trip.
   uint8_t count_trip() {
     if (--trips_left_ == 0) [[unlikely]]
-      end_round(ucs::Clock::now());
-    return style_;
+      end_round();
+    return contest_.way();
   }
 
  private:
-  static constexpr uint16_t kTrialTrips = 24;
-  static constexpr uint16_t kSettledTrips = 2048;
+  static constexpr uint16_t kTrialTrips = 32;
+  static constexpr uint16_t kSettledTrips = 4096;
+  // Slower round trips are not bound by the cache line, and are left to plain loads.
+  static constexpr float kSlowTripNanoseconds = 2000;
 
-  void end_round(ucs::Clock::time_point now);
+  uint16_t round_trips() const { return contest_.on_trial() ? kTrialTrips : kSettledTrips; }
 
-  uint16_t trips_left_ = 1;
-  uint8_t style_ = kWatch;
-  bool trying_ = false;
-  ucs::Clock::time_point round_began_;
-  std::array<float, kStyles> trip_nanoseconds_{};
+  [[gnu::noinline]] void end_round() {
+    const auto now = ucs::Clock::now();
+    const float trip =
+        std::chrono::duration<float, std::nano>(now - round_began_).count() / static_cast<float>(trips_in_round_);
+    contest_.end_round(trip, trip < kSlowTripNanoseconds);
+    round_began_ = now;
+    trips_left_ = trips_in_round_ = round_trips();
+  }
+
+  uint16_t trips_left_ = 4 * kTrialTrips;
+  uint16_t trips_in_round_ = trips_left_;
+  ucs::Contest<kStyles> contest_;
+  ucs::Clock::time_point round_began_ = ucs::Clock::now();
 };
 
 }  // namespace uct::shm

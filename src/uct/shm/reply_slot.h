@@ -8,7 +8,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 
 #include "ucs/sys/cpu.h"
 #include "uct/lane.h"
@@ -19,12 +18,23 @@ namespace uct::shm {
 struct alignas(ucs::kApart) SlotLine {
   static constexpr size_t kMaxPayload = ucs::kCacheLine - 16;
 
-  struct Control {
-    uint8_t by_leader;  // Who wrote last. The leader has the first turn.
-    Kind kind;
-    uint8_t size;
-    uint8_t poll_style;
-    uint32_t position;
+  // Packed by arithmetic, which keeps it in a register.
+  class Control {
+   public:
+    explicit Control(uint64_t bits = 0) : bits_(bits) {}
+    // `by_leader` is who wrote last. The leader has the first turn.
+    Control(uint8_t by_leader, Kind kind, uint8_t size, uint8_t poll_style, uint64_t position)
+        : bits_(by_leader | uint64_t{kind} << 8 | uint64_t{size} << 16 | uint64_t{poll_style} << 24 | position << 32) {}
+
+    uint64_t bits() const { return bits_; }
+    uint8_t by_leader() const { return static_cast<uint8_t>(bits_); }
+    Kind kind() const { return static_cast<Kind>(bits_ >> 8); }
+    uint8_t size() const { return static_cast<uint8_t>(bits_ >> 16); }
+    uint8_t poll_style() const { return static_cast<uint8_t>(bits_ >> 24); }
+    bool is_at(uint64_t position) const { return bits_ >> 32 == static_cast<uint32_t>(position); }
+
+   private:
+    uint64_t bits_;
   };
 
   struct Content {
@@ -49,10 +59,9 @@ class ReplySlot {
   bool takes(size_t size) const { return state_ == State::kMyTurn && size <= SlotLine::kMaxPayload; }
   std::byte* payload() const { return line_->content.payload.data(); }
 
-  void commit(Kind kind, uint64_t word, size_t size, uint64_t position) {
+  [[gnu::always_inline]] void commit(Kind kind, uint64_t word, size_t size, uint64_t position) {
     line_->content.word = word;
-    const SlotLine::Control control{leader_, kind, static_cast<uint8_t>(size), style_, static_cast<uint32_t>(position)};
-    line_->control.store(std::bit_cast<uint64_t>(control), std::memory_order_release);
+    line_->control.store(SlotLine::Control(leader_, kind, size, style_, position).bits(), std::memory_order_release);
     state_ = State::kWaiting;
     sent_ ^= 1;
     grabs_left_ = style_ == PollTuner::kWatch ? 0 : kMaxGrabs;
@@ -66,9 +75,8 @@ class ReplySlot {
   // Whether a record has come that belongs at this position of the peer's ring.
   [[gnu::always_inline]] bool poll(uint64_t position, SlotLine::Control& control) {
     if (state_ != State::kWaiting) return false;
-    control =
-        std::bit_cast<SlotLine::Control>(grabs_left_ == 0 ? line_->control.load(std::memory_order_acquire) : grab());
-    return control.by_leader != leader_ && control.position == static_cast<uint32_t>(position);
+    control = SlotLine::Control(grabs_left_ == 0 ? line_->control.load(std::memory_order_acquire) : grab());
+    return control.by_leader() != leader_ && control.is_at(position);
   }
 
   // Hands over the record that poll() saw, whose size the caller has checked.
@@ -76,8 +84,8 @@ class ReplySlot {
     const SlotLine::Content content = line_->content;  // The owner may reply before it has read it all.
     state_ = State::kMyTurn;
     received_ ^= 1;
-    if (!leader_) style_ = control.poll_style % PollTuner::kStyles;
-    owner.on_record(control.kind, content.word, {content.payload.data(), control.size});
+    if (!leader_) style_ = std::min<uint8_t>(control.poll_style(), PollTuner::kStyles - 1);
+    owner.on_record(control.kind(), content.word, {content.payload.data(), control.size()});
   }
 
  private:

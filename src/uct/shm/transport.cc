@@ -8,6 +8,7 @@ namespace {
 
 // So few lanes are cheaper to poll than to ring for.
 constexpr size_t kAlwaysHot = 4;
+constexpr size_t kMostLongLaps = 2;
 constexpr long kPollsPerTick = 8192;
 constexpr std::chrono::milliseconds kRetryDelay{2};
 
@@ -111,6 +112,7 @@ uint32_t ShmTransport::enrol(ShmLane& lane) {
 
 void ShmTransport::strike_off(ShmLane& lane) {
   if (lanes_[lane.number()].heat != Heat::kCold) std::erase(hot_, &lane);
+  if (lane.has_long_laps()) --lanes_with_long_laps_;
   lanes_[lane.number()] = {};
   free_numbers_.push_back(lane.number());
   if (const auto call = calling_.find(lane.key()); call != calling_.end() && call->second == &lane)
@@ -120,6 +122,12 @@ void ShmTransport::strike_off(ShmLane& lane) {
 
 void ShmTransport::heat(ShmLane& lane) {
   if (std::exchange(lanes_[lane.number()].heat, Heat::kHot) == Heat::kCold) hot_.push_back(&lane);
+}
+
+bool ShmTransport::grant_long_laps() {
+  if (lanes_with_long_laps_ == kMostLongLaps) return false;
+  ++lanes_with_long_laps_;
+  return true;
 }
 
 void ShmTransport::retry_soon() {

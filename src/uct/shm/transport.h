@@ -36,6 +36,8 @@ class ShmTransport final : public Transport {
   void strike_off(ShmLane& lane);
   void heat(ShmLane& lane);
   void retry_soon();
+  // Only a few lanes may have them, which bounds the memory that they touch.
+  bool grant_long_laps();
 
  private:
   enum class Heat : uint8_t { kCold, kCooling, kHot };
@@ -55,6 +57,7 @@ class ShmTransport final : public Transport {
   std::vector<ShmLane*> hot_;  // Cooling ones too.
   long polls_to_tick_ = 0;
   size_t next_cold_check_ = 0;
+  size_t lanes_with_long_laps_ = 0;
   std::vector<Entry> lanes_;  // By number.
   std::vector<uint32_t> free_numbers_;
   std::map<LaneKey, ShmLane*> calling_;  // Lanes made by connect(), which a peer's own attempt may join.

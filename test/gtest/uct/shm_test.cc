@@ -20,7 +20,7 @@ struct Puppet {
   explicit Puppet(Node& node) : socket(connect_socket(node.id().uid)) { greeting.secret = node.id().secret; }
 
   void greet() const { ASSERT_EQ(send_greeting(socket.get(), greeting, segment_file, doorbell_file), Sent::kYes); }
-  void write_slot(SlotLine::Control control) const { segment.slot.control = std::bit_cast<uint64_t>(control); }
+  void write_slot(SlotLine::Control control) const { segment.slot.control = control.bits(); }
 
   ucs::Descriptor socket;
   Greeting greeting;
@@ -95,7 +95,7 @@ TEST_F(Shm, CorruptRingOrSlotFailsTheLaneAlone) {
   End& healthy = join(0);
   const auto header = [](uint8_t mark, uint32_t size) {
     return [=](const Puppet& puppet) {
-      puppet.segment.ring.header_at(0) = Ring::Header{2, mark, Ring::kPrefix, size}.packed();
+      Ring::header_at(puppet.segment.ring.bytes.data()) = Ring::Header(2, mark, size).bits();
     };
   };
   const std::vector<std::function<void(const Puppet&)>> damages{
@@ -118,7 +118,7 @@ TEST_F(Shm, ASegmentOfNoiseFailsTheLane) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     const Puppet puppet(*b);
     End& end = admit(puppet);
-    ucs::copy(puppet.memory.get(), pattern(seed, sizeof(Segment)));
+    ucs::copy(puppet.memory.get(), pattern(seed, offsetof(Segment, ring) + Ring::kShortLap));
     puppet.segment.ring.bytes[0] = std::byte{2};
     // These are flags and the peer's word for what may be copied, which the next case covers.
     puppet.segment.reader_wants_bell = puppet.segment.writer_wants_bell = puppet.segment.withdrawn = false;
@@ -145,8 +145,9 @@ TEST_F(Shm, ACopyJobWithAWildDestinationIsFumbled) {
 TEST_F(Shm, AHangUpIsReportedThoughTheRingNeverRunsDry) {
   Puppet puppet(*b);
   End& end = admit(puppet);
-  for (size_t at = 0; at < Ring::kSize; at += Ring::kPrefix) {
-    puppet.segment.ring.header_at(at) = Ring::Header{2, 0, Ring::kPrefix, 0}.packed();
+  for (size_t at = 0; at <= Ring::kShortLap; at += Ring::kPrefix) {
+    Ring::header_at(&puppet.segment.ring.bytes[at]) =
+        Ring::Header(2, 0, 0, Ring::kPrefix, at >= Ring::kShortLap).bits();
   }
   end.when_received = [&](ucs::Bytes /*payload*/) {
     if (end.received.size() > Ring::kSize) throw std::runtime_error("the ring is read round and round");
