@@ -32,17 +32,31 @@ if !SANITIZER
 LIBRARY_LDFLAGS += -Wl,-z,defs
 endif
 
+# Headers are most of what a file costs to compile. unity/NAME.cc includes all the C++ files in $(NAME_FILES), so the
+# names that are private to a file must differ within such a list.
+unity/%.cc: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	  printf '#include "%s"\n' $(addprefix $(abs_srcdir)/,$(filter %.cc,$($*_FILES))) >$@
+.PRECIOUS: Makefile unity/%.cc
+CLEANFILES += unity/*.cc
+
 # All three layers. They go whole into libucp, which therefore needs no other library of UCX's or ours.
 noinst_LTLIBRARIES += libcore.la
-libcore_la_SOURCES =
+CORE_FILES =
 libcore_la_LIBADD =
+if UNITY
+nodist_libcore_la_SOURCES = unity/CORE.cc
+else
+libcore_la_SOURCES = $(CORE_FILES)
+endif
 
 lib_LTLIBRARIES += libucp.la
 libucp_la_SOURCES =
 # Never built; its suffix makes automake link with the C++ compiler.
 nodist_EXTRA_libucp_la_SOURCES = link-as.cc
 libucp_la_LIBADD = libcore.la
-libucp_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,--version-script=$(srcdir)/src/libucp.map
+# The service thread may still run after a dlclose, so the code must stay mapped.
+libucp_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,-z,nodelete -Wl,--version-script=$(srcdir)/src/libucp.map
 EXTRA_libucp_la_DEPENDENCIES = src/libucp.map
 EXTRA_DIST += src/libucp.map
 

@@ -33,6 +33,14 @@ AC_ARG_ENABLE([valgrind],
   [], [enable_valgrind=no])
 AC_ARG_ENABLE([lto],
   [AS_HELP_STRING([--disable-lto], [do not optimise at link time (the default with a sanitizer or Valgrind)])])
+AC_ARG_ENABLE([unity],
+  [AS_HELP_STRING([--enable-unity@<:@=tests@:>@], [compile many files as one, for a quicker full build])],
+  [], [enable_unity=no])
+
+AS_CASE([$enable_unity], [no|tests|yes], [],
+  [AC_MSG_ERROR([--enable-unity takes "tests" or nothing, not "$enable_unity"])])
+AM_CONDITIONAL([UNITY], [test "$enable_unity" = yes])
+AM_CONDITIONAL([UNITY_TESTS], [test "$enable_unity" != no])
 
 AS_CASE([$enable_sanitizer],
   [no], [SANITIZER_FLAGS=],

@@ -30,7 +30,12 @@ test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)
 # The white-box tests, which see every layer.
 check_PROGRAMS += test/gtest/unit_tests
 TESTS += test/gtest/unit_tests
-test_gtest_unit_tests_SOURCES =
+UNIT_TEST_FILES =
+if UNITY_TESTS
+nodist_test_gtest_unit_tests_SOURCES = unity/UNIT_TEST.cc
+else
+test_gtest_unit_tests_SOURCES = $(UNIT_TEST_FILES)
+endif
 test_gtest_unit_tests_CPPFLAGS = $(GTEST_CPPFLAGS)
 test_gtest_unit_tests_CXXFLAGS = $(TEST_CXXFLAGS)
 # With link-time optimisation, the code of libcore is generated in this link.

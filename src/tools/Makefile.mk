@@ -3,7 +3,16 @@
 bin_PROGRAMS += ucx_perftest
 dist_man_MANS += src/tools/perftest/ucx_perftest.1
 ucx_perftest_LDADD = libucp.la libucs.la libformat.la
-ucx_perftest_SOURCES = \
+if UNITY
+nodist_ucx_perftest_SOURCES = unity/PERFTEST.cc
+else
+ucx_perftest_SOURCES = $(PERFTEST_FILES)
+endif
+# Optimising the instrumented code of CLI11 takes longer than all the tool's tests.
+if SANITIZER
+ucx_perftest_CXXFLAGS = $(AM_CXXFLAGS) -O0
+endif
+PERFTEST_FILES = \
 	src/tools/perftest/buffer.cc \
 	src/tools/perftest/buffer.h \
 	src/tools/perftest/channel.cc \

@@ -1,4 +1,4 @@
-libcore_la_SOURCES += \
+CORE_FILES += \
 	src/ucp/am/active_messages.cc \
 	src/ucp/am/active_messages.h \
 	src/ucp/api/am.cc \

@@ -14,7 +14,7 @@ liblog_la_SOURCES = \
 	src/ucs/log/status.h
 
 libcore_la_LIBADD += liblog.la
-libcore_la_SOURCES += \
+CORE_FILES += \
 	src/ucp/api/config.cc \
 	src/ucp/core/config.h \
 	src/ucs/config/config.cc \

@@ -1,4 +1,4 @@
-libcore_la_SOURCES += \
+CORE_FILES += \
 	src/ucs/async/acceptor.cc \
 	src/ucs/async/acceptor.h \
 	src/ucs/async/callback_queue.h \

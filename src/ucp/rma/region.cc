@@ -17,11 +17,11 @@
 namespace ucp {
 namespace {
 
-using Params = ucp_mem_map_params_t;
+using MapParams = ucp_mem_map_params_t;
 
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 
-void validate(const Params& params, uintptr_t address, size_t length, unsigned flags) {
+void validate(const MapParams& params, uintptr_t address, size_t length, unsigned flags) {
   const auto refuse = [](const char* why) { throw ucs::Error(UCS_ERR_INVALID_PARAM, "{}", why); };
   if (has(params, UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER)) {
     throw ucs::Error(UCS_ERR_UNSUPPORTED, "importing exported memory needs a DPU, which Sluice does not drive");
@@ -61,10 +61,10 @@ RegionTable::~RegionTable() {
   for (auto& block : blocks_) delete[] block.load();
 }
 
-Region& RegionTable::map(const Params& params) {
-  void* address = field_or(params, UCP_MEM_MAP_PARAM_FIELD_ADDRESS, &Params::address);
-  const size_t length = field_or(params, UCP_MEM_MAP_PARAM_FIELD_LENGTH, &Params::length);
-  const unsigned flags = field_or(params, UCP_MEM_MAP_PARAM_FIELD_FLAGS, &Params::flags);
+Region& RegionTable::map(const MapParams& params) {
+  void* address = field_or(params, UCP_MEM_MAP_PARAM_FIELD_ADDRESS, &MapParams::address);
+  const size_t length = field_or(params, UCP_MEM_MAP_PARAM_FIELD_LENGTH, &MapParams::length);
+  const unsigned flags = field_or(params, UCP_MEM_MAP_PARAM_FIELD_FLAGS, &MapParams::flags);
   validate(params, reinterpret_cast<uintptr_t>(address), length, flags);
 
   const std::lock_guard lock(mutex_);
@@ -75,7 +75,7 @@ Region& RegionTable::map(const Params& params) {
     address = region.allocation.get();
   }
   region.extent = {reinterpret_cast<uintptr_t>(address), length,
-                   field_or(params, UCP_MEM_MAP_PARAM_FIELD_PROT, &Params::prot, Extent::kRead | Extent::kWrite)};
+                   field_or(params, UCP_MEM_MAP_PARAM_FIELD_PROT, &MapParams::prot, Extent::kRead | Extent::kWrite)};
   free_slots_.pop_back();
   region.token.store(token, std::memory_order_release);
   return region;

@@ -1,4 +1,4 @@
-libcore_la_SOURCES += \
+CORE_FILES += \
 	src/ucs/net/address.cc \
 	src/ucs/net/address.h \
 	src/ucs/net/interfaces.cc \

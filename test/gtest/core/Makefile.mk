@@ -1,4 +1,4 @@
-test_gtest_unit_tests_SOURCES += \
+UNIT_TEST_FILES += \
 	test/gtest/core/discard_test.cc \
 	test/gtest/core/receive_test.cc \
 	test/gtest/core/scripted.cc \

@@ -5,7 +5,12 @@ test_gtest_api_tests_CPPFLAGS = $(GTEST_CPPFLAGS)
 test_gtest_api_tests_CXXFLAGS = $(TEST_CXXFLAGS)
 test_gtest_api_tests_LDFLAGS = $(TEST_LINK_FLAGS)
 test_gtest_api_tests_LDADD = libucp.la $(GTEST_MAIN_LIBS)
-test_gtest_api_tests_SOURCES = \
+if UNITY_TESTS
+nodist_test_gtest_api_tests_SOURCES = unity/API_TEST.cc
+else
+test_gtest_api_tests_SOURCES = $(API_TEST_FILES)
+endif
+API_TEST_FILES = \
 	test/gtest/ucp/am_test.cc \
 	test/gtest/ucp/bad_input_test.cc \
 	test/gtest/ucp/close_test.cc \

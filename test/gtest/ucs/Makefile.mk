@@ -1,4 +1,4 @@
-test_gtest_unit_tests_SOURCES += \
+UNIT_TEST_FILES += \
 	test/gtest/ucs/config_fixture.h \
 	test/gtest/ucs/config_test.cc \
 	test/gtest/ucs/config_file_test.cc \

@@ -1,4 +1,4 @@
-test_gtest_unit_tests_SOURCES += \
+UNIT_TEST_FILES += \
 	test/gtest/ucs/eventually.h \
 	test/gtest/ucs/services_test.cc \
 	test/gtest/uct/conformance_test.cc \

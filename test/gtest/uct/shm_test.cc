@@ -84,7 +84,7 @@ TEST_F(Shm, RepliesInTheLineThatBroughtTheRequest) {
   const Puppet puppet(*b);
   End& end = admit(puppet);
   puppet.segment.slot.content.word = 77;
-  puppet.write_slot({.by_leader = 1, .kind = 5, .size = 0, .poll_style = 255, .position = 0});
+  puppet.write_slot({/*by_leader=*/1, /*kind=*/5, /*size=*/0, /*poll_style=*/255, /*position=*/0});
   ASSERT_TRUE(until([&] { return !end.received.empty(); }));
   EXPECT_EQ(end.received[0], (Record{5, 77, {}}));
   ASSERT_TRUE(end.send(8));

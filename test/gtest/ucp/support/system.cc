@@ -92,7 +92,7 @@ std::string printed(const std::function<void(FILE*)>& print) {
   return {text, size};
 }
 
-Fd::~Fd() { close(fd_); }
+Fd::~Fd() { ::close(fd_); }
 
 Pages::Pages(size_t size, int protection)
     : data_(static_cast<uint8_t*>(mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))), size_(size) {
