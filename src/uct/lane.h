@@ -45,7 +45,7 @@ class LaneOwner {
   // The payload is valid during the call. It comes from the peer, so nothing in it is to be trusted.
   virtual void on_record(Kind kind, uint64_t word, ucs::Bytes payload) = 0;
 
-  // Short records may be next in a ring. The owner may take some (RingReader::take_express), which saves a
+  // Short records may be next in a ring. The owner may take some (RingReader::take_short), which saves a
   // call for each. The rest come through on_record.
   virtual void on_express(RingReader& /*ring*/) {}
 

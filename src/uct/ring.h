@@ -53,8 +53,9 @@ struct Ring {
 
   // Small records share cache lines. A longer one ends on a line boundary, so that the next does not
   // pull a line away from the reader.
-  static size_t end_of(size_t offset, uint8_t prefix, size_t size) {
-    return ucs::round_up(offset + prefix + size, size <= ucs::kShortCopy ? 8 : ucs::kCacheLine);
+  static std::byte* after(std::byte* payload, size_t size) {
+    if (size <= ucs::kShortCopy) return payload + ucs::round_up(size, 8);
+    return reinterpret_cast<std::byte*>(ucs::round_up(reinterpret_cast<uintptr_t>(payload) + size, ucs::kCacheLine));
   }
   static std::atomic_ref<uint64_t> header_at(std::byte* record) {
     return std::atomic_ref(*reinterpret_cast<uint64_t*>(record));
@@ -93,15 +94,21 @@ class RingWriter : public RingCursor {
   RingWriter() = default;
   explicit RingWriter(Ring& ring) : RingCursor(ring) {}
 
-  // The express way, which the lane's owner takes without calling the lane: where a payload of up to
-  // ucs::kShortCopy bytes goes, or null if the lane must be asked.
-  [[gnu::always_inline]] std::byte* express_payload() const {
-    return next_ < express_end_ && !detour_->load(std::memory_order_relaxed) ? next_ + Ring::kPrefix : nullptr;
+  // The express way, which the lane's owner takes without calling the lane: where a payload shorter than
+  // Ring::kLongRecord goes, or null if the lane must be asked.
+  [[gnu::always_inline]] std::byte* express_payload(size_t size) const {
+    const size_t beyond_short = size <= ucs::kShortCopy ? 0 : Ring::kPrefix + size;
+    const bool open =
+        express_end_ - next_ > static_cast<ptrdiff_t>(beyond_short) && !detour_->load(std::memory_order_relaxed);
+    return open ? next_ + Ring::kPrefix : nullptr;
   }
   [[gnu::always_inline]] void express_commit(std::byte* payload, Kind kind, uint64_t word, size_t size) {
     const uint64_t header = express_header_ | kind | size << 32;
-    next_ = payload + ucs::round_up(size, 8);
-    publish(payload - Ring::kPrefix, payload + ucs::round_up(size, 8), header, word);
+    std::byte* const next = Ring::after(payload, size);
+    next_ = next;
+    publish(payload - Ring::kPrefix, next, header, word);
+    // The reader's cache still has the lines ahead, from the last lap.
+    for (size_t line = 0; line <= size; line += ucs::kCacheLine) ucs::prefetch_for_write(next + kWriteAhead + line);
   }
 
   // Opens the express way as far as the known room goes, and for as long as `detour` is down.
@@ -111,7 +118,7 @@ class RingWriter : public RingCursor {
     express_header_ = Ring::Header(0, mark, 0).bits();
     detour_ = &detour;
   }
-  void close_express() { express_end_ = nullptr; }
+  void close_express() { express_end_ = next_; }
 
   // A closed writer has no room.
   void set_open(bool open) {
@@ -137,13 +144,14 @@ class RingWriter : public RingCursor {
   void commit(Kind kind, uint8_t mark, uint64_t word, size_t size, size_t room) {
     std::byte* record = next_;
     const uint8_t prefix = prefix_for(room);
-    const size_t end = Ring::end_of(offset(), prefix, size);
+    const size_t end = Ring::after(record + prefix, size) - ring_->bytes.data();
     move_to(end, end >= lap_);
     close_express();
     publish(record, next_, Ring::Header(kind, mark, size, prefix, end >= lap_).bits(), word);
   }
 
  private:
+  static constexpr size_t kWriteAhead = 4 * ucs::kCacheLine;
   static constexpr int64_t kShortReach = Ring::kPrefix + ucs::kShortCopy + 8;
 
   uint8_t prefix_for(size_t room) const {
@@ -170,37 +178,45 @@ class RingReader : public RingCursor {
 
   Ring::Header peek() const { return Ring::Header(Ring::header_at(next_).load(std::memory_order_acquire)); }
 
+  // Worth it for a lone record. In a stream, it would pull lines away from the writer.
+  void prefetch(Ring::Header header) const {
+    const size_t end = std::min<size_t>(header.size(), 4096);
+    for (size_t line = ucs::kCacheLine; line < end; line += ucs::kCacheLine) __builtin_prefetch(next_ + line);
+  }
+
   // Hands the record that peek() saw, whose size the caller has checked, to `owner`.
   void deliver(Ring::Header header, LaneOwner& owner) {
-    const std::byte* record = next_;
-    const size_t end = Ring::end_of(offset(), header.prefix(), header.size());
+    std::byte* record = next_;
+    const size_t prefix = header.prefix() & ~7U;  // Whatever it says, headers stay aligned.
+    const size_t end = Ring::after(record + prefix, header.size()) - ring_->bytes.data();
     move_to(end, header.ends_lap() || end >= Ring::kLongLap);  // Whatever the header says, it stays inside.
     __builtin_prefetch(next_);                                 // This miss then overlaps the payload's.
-    owner.on_record(header.kind(), word_of(record), {record + header.prefix(), header.size()});
+    owner.on_record(header.kind(), word_of(record), {record + prefix, header.size()});
   }
 
   // Lets the owner take the run of short records with this mark that comes next. Tells whether it took any.
   bool deliver_express(uint8_t mark, LaneOwner& owner) {
     const std::byte* before = next_;
-    express_end_ = ring_->bytes.data() + std::min(offset() + kExpressRun, Ring::kLongLap - ucs::kCacheLine);
+    express_end_ = ring_->bytes.data() + std::min(offset() + kExpressRun, Ring::kLongLap - 2 * Ring::kLongRecord);
     express_header_ = Ring::Header(0, mark, 0).bits();
     owner.on_express(*this);
     return next_ != before;
   }
 
   // For LaneOwner::on_express: gives `take` each record's word and payload for as long as the records
-  // are of this kind and it returns true.
+  // are of this kind, have at most ucs::kShortCopy bytes, and it returns true.
   template <typename Take>
-  [[gnu::always_inline]] void take_express(Kind kind, Take take) {
-    const auto expected = static_cast<uint32_t>(express_header_ | kind);
-    const std::byte* const end = express_end_;
-    for (std::byte* record = next_; record < end; next_ = record) {
-      const Ring::Header header(Ring::header_at(record).load(std::memory_order_acquire));
-      const size_t size = header.size();
-      if (static_cast<uint32_t>(header.bits()) != expected || size > ucs::kShortCopy) break;
-      if (!take(word_of(record), ucs::Bytes(record + Ring::kPrefix, size))) break;
-      record += Ring::kPrefix + ucs::round_up(size, 8);
-    }
+  [[gnu::always_inline]] void take_short(Kind kind, Take take) {
+    take_while<ucs::kShortCopy>(
+        UINT32_MAX,
+        express_header_ | kind, [&](Kind /*kind*/, uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
+          return take(word, payload);
+        });
+  }
+  // The same for records of any kind that are shorter than Ring::kLongRecord. `take` also gets the kind.
+  template <typename Take>
+  [[gnu::always_inline]] void take_any(Take take) {
+    take_while<Ring::kLongRecord - 1>(UINT32_MAX << 8, express_header_, take);
   }
 
   // Tells whether the writer got any room back.
@@ -213,7 +229,21 @@ class RingReader : public RingCursor {
   }
 
  private:
-  static constexpr size_t kExpressRun = 2048;
+  static constexpr size_t kExpressRun = 4096;
+
+  // A header that matches is not zero, since it has a prefix.
+  template <size_t kMaxSize, typename Take>
+  [[gnu::always_inline]] void take_while(uint32_t mask, uint32_t expected, Take take) {
+    const std::byte* const end = express_end_;
+    for (std::byte* record = next_; record < end; next_ = record) {
+      const Ring::Header header(Ring::header_at(record).load(std::memory_order_acquire));
+      const size_t size = header.size();
+      if ((header.bits() & mask) != expected || size > kMaxSize) break;
+      if (size > ucs::kShortCopy) __builtin_prefetch(Ring::after(record + Ring::kPrefix, size));
+      if (!take(header.kind(), word_of(record), ucs::Bytes(record + Ring::kPrefix, size))) break;
+      record = Ring::after(record + Ring::kPrefix, size);
+    }
+  }
 
   static uint64_t word_of(const std::byte* record) { return ucs::load<uint64_t>(record + sizeof(uint64_t)); }
 

@@ -63,8 +63,15 @@ class Transport : ucs::Pinned {
   // Never waits for the peer. Throws ucs::Error if it fails at once.
   virtual std::unique_ptr<Lane> connect(WorkerId peer, uint64_t pair, ucs::Bytes address) = 0;
 
-  // The worker calls progress() only while this holds.
-  bool active() const { return active_; }
+  // The worker calls progress() only if this held when its own progress call began.
+  bool active() const { return (*activity_ & bit_) != 0; }
+  // Keeps active() in one bit of a word that outlives it, so that a worker can ask all transports at once.
+  void show_activity_in(uint32_t& word, uint32_t bit) {
+    const bool was_active = active();
+    activity_ = &word;
+    bit_ = bit;
+    set_active(was_active);
+  }
 
   // Returns how many things it did.
   virtual unsigned progress() = 0;
@@ -73,10 +80,12 @@ class Transport : ucs::Pinned {
   [[nodiscard]] virtual bool arm() = 0;
 
  protected:
-  void set_active(bool active) { active_ = active; }
+  void set_active(bool active) { *activity_ = active ? *activity_ | bit_ : *activity_ & ~bit_; }
 
  private:
-  bool active_ = false;
+  uint32_t own_activity_ = 0;
+  uint32_t* activity_ = &own_activity_;
+  uint32_t bit_ = 1;
 };
 
 }  // namespace uct

@@ -52,8 +52,8 @@ bool send_with_header(uct::Lane& lane, uint64_t word, ucs::Bytes header, ucs::By
       if (try_send(ep, UCP_FEATURE_AM, wire::kAm, word, buffer, count, param)) [[likely]]
         return nullptr;
     } else if (header != nullptr && header_length <= wire::kMaxAmHeader) {
-      const auto send = [&](uct::Lane& lane, size_t size) {
-        return send_with_header(lane, word, ucs::bytes_at(header, header_length), ucs::bytes_at(buffer, size));
+      const auto send = [&](const Outbox& outbox, size_t size) {
+        return send_with_header(outbox.lane(), word, ucs::bytes_at(header, header_length), ucs::bytes_at(buffer, size));
       };
       if (try_send(ep, UCP_FEATURE_AM, header_length, buffer, count, param, send)) return nullptr;
     }

@@ -145,6 +145,20 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
 
 [[gnu::noinline]] ucs_status_ptr_t get_slowly(ucp_ep_h ep, void* buffer, size_t count, uint64_t address,
                                               ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
+  size_t length = 0;
+  void* handle = nullptr;
+  const auto attempt = [&](const Target& from) __attribute__((always_inline)) {
+    RequestPool& requests = from.endpoint.worker().requests();
+    Task* get = requests.can_acquire(*param) ? try_get_express(from, span_at(buffer, length)) : nullptr;
+    if (get == nullptr) return try_get(from, span_at(buffer, length));
+    Request& request = requests.acquire_available(*param, Request::Style::kSend);
+    get->report_to(request);
+    handle = request.handle();
+    return true;
+  };
+  constexpr uint32_t kExcluded = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+  if (is_plain(buffer, count, param, length, kExcluded) && try_at(ep, UCP_FEATURE_RMA, rkey, address, attempt))
+    return handle;
   return locked("ucp_get_nbx", ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
     return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
@@ -240,20 +254,24 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t r
 
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,
                                    uint64_t remote_addr, ucp_rkey_h rkey, const ucp_request_param_t* param) {
-  // One copy of the fast path for each width, so that neither asks about the width again.
-  const auto attempt = [&](size_t width) __attribute__((always_inline)) {
-    const wire::Atomic atomic = atomic_of(opcode, buffer, count, width, remote_addr, *param);
+  // Adding to a 64-bit counter gets a copy of its own, in which most of the checks fold away.
+  const auto attempt = [&](ucp_atomic_op_t known, size_t width) __attribute__((always_inline)) {
+    const wire::Atomic atomic = atomic_of(known, buffer, count, width, remote_addr, *param);
     const auto in_place = [&](std::byte * place) __attribute__((always_inline)) {
       perform(atomic, place, param->reply_buffer);
     };
     return well_formed(atomic) &&
            try_in_place(ep, feature_for(atomic), rkey, remote_addr, width, rights_for(atomic), in_place);
   };
-  constexpr uint32_t kUnusual = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-  if (param != nullptr && !has(*param, kUnusual)) [[likely]] {
-    const size_t width = width_of(*param);
-    if (width == 8 ? attempt(8) : width == 4 && attempt(4)) [[likely]]
+  constexpr uint32_t kTelling =
+      UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE;
+  if (param != nullptr && (param->op_attr_mask & kTelling) == UCP_OP_ATTR_FIELD_DATATYPE) [[likely]] {
+    if (param->datatype == ucp_dt_make_contig(8) && opcode == UCP_ATOMIC_OP_ADD) [[likely]] {
+      if (attempt(UCP_ATOMIC_OP_ADD, 8)) [[likely]]
+        return nullptr;
+    } else if (attempt(opcode, width_of(*param))) {
       return nullptr;
+    }
   }
   return atomic_slowly(ep, opcode, buffer, count, remote_addr, rkey, param);
 }

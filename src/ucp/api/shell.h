@@ -72,12 +72,15 @@ inline UserData user_data(const void* buffer, size_t count, const ucp_request_pa
                                             size_t& size, uint32_t excluded = UCP_OP_ATTR_FLAG_NO_IMM_CMPL) {
   if (param == nullptr) [[unlikely]]
     return false;
+  if (!has(*param, excluded | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE) && buffer != nullptr)
+      [[likely]] {
+    size = count;
+    return true;
+  }
   if (has(*param, excluded | UCP_OP_ATTR_FIELD_MEMORY_TYPE)) [[unlikely]] {
     if (has(*param, excluded) || param->memory_type != UCS_MEMORY_TYPE_HOST) return false;
   }
-  if (has(*param, UCP_OP_ATTR_FIELD_DATATYPE)) return UserData{buffer, count, param->datatype}.contiguous(size);
-  size = count;
-  return buffer != nullptr || count == 0;
+  return user_data(buffer, count, *param).contiguous(size);
 }
 
 // Sends a short, plain message without a call, if nothing is in its way.
@@ -93,7 +96,7 @@ inline UserData user_data(const void* buffer, size_t count, const ucp_request_pa
       });
 }
 
-// Gives `send` the lane and the size, if the message is plain and may go out now as one record.
+// Gives `send` the outbox and the size, if the message is plain and may go out now as one record.
 template <typename Send>
 [[gnu::always_inline]] inline bool try_send(ucp_ep_h handle, uint64_t feature, size_t prefix, const void* buffer,
                                             size_t count, const ucp_request_param_t* param, Send send) noexcept {
@@ -103,14 +106,16 @@ template <typename Send>
   Endpoint& endpoint = Endpoint::of(handle);
   return endpoint.worker().quickly(
       feature, [&]() __attribute__((always_inline)) {
-        return endpoint.outbox().admit_message(size + prefix) && send(endpoint.outbox().lane(), size);
+        return endpoint.outbox().admit_message(size + prefix) && send(endpoint.outbox(), size);
       });
 }
 
 [[gnu::always_inline]] inline bool try_send(ucp_ep_h handle, uint64_t feature, wire::Kind kind, uint64_t word,
                                             const void* buffer, size_t count, const ucp_request_param_t* param) {
-  return try_send(handle, feature, 0, buffer, count, param,
-                  [&](uct::Lane& lane, size_t size) { return lane.send(kind, word, ucs::bytes_at(buffer, size)); });
+  return try_send(
+      handle, feature, 0, buffer, count, param, [&](Outbox & outbox, size_t size) __attribute__((always_inline)) {
+        return outbox.send(kind, word, ucs::bytes_at(buffer, size));
+      });
 }
 
 void require_feature(const Worker& worker, uint64_t feature);

@@ -15,23 +15,32 @@ void Endpoint::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
 
 void Endpoint::on_express(uct::RingReader& ring) {
   TagMatcher& tags = worker_.tags();
-  ring.take_express(
+  ring.take_short(
       wire::kTag, [&](uint64_t tag, ucs::Bytes body)
                       __attribute__((always_inline)) { return tags.on_short(tag, body); });
-  const uct::Kind kind = ring.peek().kind();
-  if (kind == wire::kAm || kind == wire::kPut) take_others_express(ring);
+  if (ring.peek().kind() != 0) take_others_express(ring);
+}
+
+[[gnu::always_inline]] inline void Endpoint::route(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
+  if (kind == wire::kAm) {
+    worker_.active_messages().on_whole(*this, word, payload);
+  } else if (kind == wire::kTag) {
+    worker_.tags().on_whole(*this, word, payload);
+  } else if (kind == wire::kData && word == wire::kGotten) {
+    questions_.on_data(payload);
+  } else {
+    dispatch(kind, word, payload);
+  }
 }
 
 [[gnu::noinline]] void Endpoint::take_others_express(uct::RingReader& ring) noexcept {
   try {
-    ActiveMessages& active_messages = worker_.active_messages();
-    ring.take_express(
-        wire::kAm, [&](uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
-          if (!lane_) return false;  // A handler has closed it.
-          active_messages.on_whole(*this, word, payload);
-          return true;
-        });
-    if (lane_) serve_express_puts(*this, ring);
+    if (ring.peek().kind() == wire::kPut || ring.peek().kind() == wire::kGet) serve_express(*this, ring);
+    ring.take_any([&](uct::Kind kind, uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
+      if (!lane_) return false;  // A callback has closed it.
+      route(kind, word, payload);
+      return true;
+    });
   } catch (...) {
     fail_on_exception();
   }
@@ -39,13 +48,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
 
 [[gnu::noinline]] void Endpoint::handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept {
   try {
-    if (kind == wire::kAm) {
-      worker_.active_messages().on_whole(*this, word, payload);
-    } else if (kind == wire::kTag) {
-      worker_.tags().on_whole(*this, word, payload);
-    } else {
-      dispatch(kind, word, payload);
-    }
+    route(kind, word, payload);
   } catch (...) {
     fail_on_exception();
   }
@@ -72,7 +75,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
     case wire::kStreamOffer:
       return on_offer(*this, wire::message_for(static_cast<wire::Kind>(kind)), word, payload);
     case wire::kData:
-      return word == wire::kGotten ? questions_.on_data(payload) : fetches_.oldest(word).on_data(payload);
+      return fetches_.oldest(word).on_data(payload);
     case wire::kAbandon:
       return fetches_.oldest(word).on_abandoned(wire::take_status(payload));
     case wire::kPull:

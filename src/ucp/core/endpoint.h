@@ -130,6 +130,7 @@ class Endpoint final : public ucp_ep,
   void take_others_express(uct::RingReader& ring) noexcept;
   void fail_on_exception() noexcept;
   void handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept;
+  inline void route(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void on_peer_closed();
   std::span<std::byte> landing(uint64_t word) override;

@@ -22,15 +22,31 @@ class Outbox final : uct::Pending, ucs::Callback {
   // Whether a message with this much payload may go out on lane() now, as one record.
   bool admit_message(size_t size) { return size < fast_below_ && (allowance_ -= cost_of(size)) >= 0; }
   uct::Lane& lane() const { return *lane_; }
-  // Sends a record of up to ucs::kShortCopy bytes, which `fill` writes, if that takes no call.
+  // For a message that was admitted.
+  [[gnu::always_inline]] bool send(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
+    const auto fill = [&](std::byte * to) __attribute__((always_inline)) {
+      std::memcpy(to, payload.data(), payload.size());
+    };
+    // A shorter one has been refused by the express way already.
+    const bool medium = payload.size() > ucs::kShortCopy && payload.size() < uct::Ring::kLongRecord;
+    return (medium && send_express(kind, word, payload.size(), fill)) || lane_->send(kind, word, payload);
+  }
+  // Sends a record shorter than uct::Ring::kLongRecord, which `fill` writes, if that takes no call.
   template <typename Fill>
   [[gnu::always_inline]] bool send_express(wire::Kind kind, uint64_t word, size_t size, Fill fill) {
     uct::RingWriter& ring = *express_;
-    std::byte* payload = ring.express_payload();
+    std::byte* payload = ring.express_payload(size);
     if (payload == nullptr) return false;
     fill(payload);
     ring.express_commit(payload, kind, word, size);
     return true;
+  }
+  // The same for a reply to the peer, which has its own line to keep.
+  [[gnu::always_inline]] bool reply_express(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
+    return payload.size() <= ucs::kShortCopy && replies_.empty() &&
+           send_express(
+               kind, word,
+               payload.size(), [&](std::byte * to) __attribute__((always_inline)) { ucs::copy_short(to, payload); });
   }
   [[gnu::always_inline]] bool send_message_express(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
     return payload.size() <= ucs::kShortCopy && (allowance_ -= cost_of(ucs::kShortCopy)) >= 0 &&

@@ -151,7 +151,7 @@ class RequestPool : ucs::Pinned {
 
 inline Worker& Request::worker() const { return pool_->worker(); }
 
-inline void Request::complete(ucs_status_t status) {
+[[gnu::always_inline]] inline void Request::complete(ucs_status_t status) {
   buffer.close();
   is_polled() ? complete_quietly(status) : complete_with_callback(status);
 }

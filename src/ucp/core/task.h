@@ -18,7 +18,7 @@ class Task : public ucs::Link<Task>, ucs::Pinned {
  public:
   // T's constructor gets the endpoint first. `extra` bytes follow the object.
   template <typename T, typename... Args>
-  static T& make_with_extra(size_t extra, Endpoint& endpoint, Args&&... args) {
+  [[gnu::always_inline]] static T& make_with_extra(size_t extra, Endpoint& endpoint, Args&&... args) {
     ucs::Pool& pool = pool_of(endpoint);
     void* memory = pool.allocate(sizeof(T) + extra);
     try {
@@ -31,7 +31,7 @@ class Task : public ucs::Link<Task>, ucs::Pinned {
     }
   }
   template <typename T, typename... Args>
-  static T& make(Endpoint& endpoint, Args&&... args) {
+  [[gnu::always_inline]] static T& make(Endpoint& endpoint, Args&&... args) {
     return make_with_extra<T>(0, endpoint, std::forward<Args>(args)...);
   }
 
@@ -58,6 +58,17 @@ class Task : public ucs::Link<Task>, ucs::Pinned {
  protected:
   explicit Task(Endpoint& endpoint) : endpoint_(endpoint), pool_(pool_of(endpoint)) {}
   virtual ~Task() = default;
+
+  // finish(), for a task that knows its final type and has no extra bytes.
+  template <typename Self>
+  [[gnu::always_inline]] void finish_as(ucs_status_t status) {
+    Request* request = request_;
+    ucs::Pool& pool = pool_;
+    auto* self = static_cast<Self*>(this);
+    self->Self::~Self();
+    pool.release(self, sizeof(Self));
+    if (request != nullptr) request->complete(status);
+  }
 
   Endpoint& endpoint() const { return endpoint_; }
   // Whether the user will see its status.

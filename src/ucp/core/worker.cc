@@ -123,20 +123,38 @@ void Worker::adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) {
 }
 
 unsigned Worker::progress() noexcept {
-  unsigned events = 0;
+  if (lock_) [[unlikely]]
+    return progress_locked();
   bool yield = false;
-  try {
+  const unsigned events = take_turn(yield);
+  if (yield) [[unlikely]]
+    idle_.yield();
+  return events;
+}
+
+[[gnu::noinline]] unsigned Worker::progress_locked() noexcept {
+  bool yield = false;
+  unsigned events = 0;
+  {
     const Guard guard(*this);
-    if (in_callback_) [[unlikely]]
-      return 0;
-    const Raised busy(in_callback_);
-    events = poll();
-    yield = idle_.should_yield(events != 0);
-  } catch (...) {
-    ucs::report_exception("ucp_worker_progress");
+    events = take_turn(yield);
   }
   if (yield) [[unlikely]]
     idle_.yield();
+  return events;
+}
+
+[[gnu::always_inline]] inline unsigned Worker::take_turn(bool& yield) noexcept {
+  if (in_callback_) [[unlikely]]
+    return 0;
+  const Raised busy(in_callback_);
+  unsigned events = 0;
+  try {
+    events = poll();
+  } catch (...) {
+    ucs::report_exception("ucp_worker_progress");
+  }
+  yield = idle_.should_yield(events != 0);
   return events;
 }
 
@@ -153,10 +171,11 @@ void Worker::pause() {
   unsigned events = 0;
   if (reactor_.due()) [[unlikely]]
     events = poll_reactor();
-  for (const auto& transport : transports_) {
-    if (transport->active()) events += transport->progress();
+  // By number, since a callback may start or stop any of them.
+  for (uint32_t active = active_transports_; active != 0; active &= active - 1) {
+    events += transports_[std::countr_zero(active)]->progress();
   }
-  if (!deferred_.empty() || !cleanup_.empty() || armed_) [[unlikely]]
+  if (callbacks_due_) [[unlikely]]
     events = run_callbacks(events);
   return events;
 }
@@ -169,6 +188,7 @@ void Worker::pause() {
 [[gnu::noinline]] unsigned Worker::run_callbacks(unsigned events) {
   events += deferred_.run();
   events += cleanup_.run();
+  callbacks_due_ = armed_ || !deferred_.empty() || !cleanup_.empty();
   // Another thread may be asleep, and this one has just taken the event that was to wake it.
   if (events != 0) rouse();
   return events;
@@ -187,7 +207,7 @@ bool Worker::arm() {
     if (!transport->arm()) return false;
   }
   if (reactor_.ready()) return false;
-  armed_ = true;
+  armed_ = callbacks_due_ = true;
   return true;
 }
 

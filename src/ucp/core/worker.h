@@ -71,12 +71,14 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   // Runs the callback from progress.
   void defer(ucs::Callback& callback) {
     deferred_.schedule(callback);
+    callbacks_due_ = true;
     rouse();
   }
   // The same for a step of teardown, which clean_up() runs too.
   void defer_cleanup(ucs::Callback& callback) {
     callback.unschedule();
     cleanup_.schedule(callback);
+    callbacks_due_ = true;
     rouse();
   }
   // Releases what closed endpoints held, unless the stack is inside a callback.
@@ -94,7 +96,10 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   uint64_t client_id() const { return client_id_; }
 
   const std::vector<std::unique_ptr<uct::Transport>>& transports() const { return transports_; }
-  void add_transport(std::unique_ptr<uct::Transport> transport) { transports_.push_back(std::move(transport)); }
+  void add_transport(std::unique_ptr<uct::Transport> transport) {
+    transport->show_activity_in(active_transports_, 1U << transports_.size());
+    transports_.push_back(std::move(transport));
+  }
 
   ucs::Pool& pool() { return pool_; }
   RequestPool& requests() { return requests_; }
@@ -125,6 +130,8 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
 
  private:
   void open_transports();
+  unsigned progress_locked() noexcept;
+  inline unsigned take_turn(bool& yield) noexcept;
   inline unsigned poll();
   unsigned poll_reactor();
   unsigned run_callbacks(unsigned events);
@@ -137,6 +144,8 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   uint64_t features_without_lock_ = features_;
   bool in_callback_ = false;
   bool armed_ = false;
+  bool callbacks_due_ = false;      // Or it is armed.
+  uint32_t active_transports_ = 0;  // A bit for each.
   bool dying_ = false;
   bool leaks_are_fine_;
   ucs_thread_mode_t thread_mode_;

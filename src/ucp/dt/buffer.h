@@ -94,7 +94,7 @@ class Buffer {
   size_t pack(std::span<std::byte> to);
 
   // `from` is no longer than left(). A generic datatype is called once.
-  ucs_status_t unpack(ucs::Bytes from) {
+  [[gnu::always_inline]] ucs_status_t unpack(ucs::Bytes from) {
     if (!is_contiguous()) [[unlikely]]
       return unpack_slowly(from);
     ucs::copy(static_cast<std::byte*>(cursor_) + done_, from);

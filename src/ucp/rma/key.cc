@@ -60,6 +60,8 @@ RemoteKey::RemoteKey(const void* packed, bool same_host) {
     if (mapping->get<std::atomic<uint64_t>>()->load() != token_) return;
     mapping_ = std::move(mapping);
     owners_token_ = mapping_->get<std::atomic<uint64_t>>();
+    readable_ = (extent_.rights & Extent::kRead) != 0 ? extent_.length : 0;
+    writable_ = (extent_.rights & Extent::kWrite) != 0 ? extent_.length : 0;
     displacement_ = reinterpret_cast<uintptr_t>(mapping_->get()) + ucs::page_size() - extent_.base;
   } catch (const ucs::Error& error) {
     ucs::log::diag("cannot map the memory of process {} ({}); it will be reached by messages", key.process,

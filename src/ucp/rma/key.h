@@ -31,6 +31,14 @@ class RemoteKey final : public ucp_rkey {
     if (mapped() && owners_token_->load(std::memory_order_relaxed) != token_) return UCS_ERR_INVALID_ADDR;
     return extent_.check(address, size, rights);
   }
+  // For a short access to a mapped region: check() in fewer steps, and false for a key that is not mapped.
+  [[gnu::always_inline]] bool allows_in_place(uint64_t address, uint64_t size, uint64_t rights) const {
+    const uint64_t limit = rights == Extent::kRead    ? readable_
+                           : rights == Extent::kWrite ? writable_
+                                                      : std::min(readable_, writable_);
+    const uint64_t offset = address - extent_.base;
+    return offset < limit && offset + size <= limit && owners_token_->load(std::memory_order_relaxed) == token_;
+  }
   // Throws an Error that says what is wrong.
   void require(uint64_t address, uint64_t size, uint64_t rights) const;
 
@@ -39,6 +47,7 @@ class RemoteKey final : public ucp_rkey {
   Extent extent_;
   const std::atomic<uint64_t>* owners_token_ = nullptr;
   uint64_t displacement_ = 0;
+  uint64_t readable_ = 0, writable_ = 0;   // The length, if it is mapped with that right.
   std::shared_ptr<ucs::Mapping> mapping_;  // A waiting operation keeps a copy of the key.
 };
 

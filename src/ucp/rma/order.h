@@ -26,7 +26,7 @@ class RmaOrder {
   bool all_confirmed() const { return confirmed_ == issued_; }
 
   // Nothing is under way, and the lane has not ended.
-  bool is_idle() const { return all_confirmed() && mapped_waiting == 0; }
+  bool is_idle() const { return ((issued_ ^ confirmed_) | mapped_waiting) == 0; }
 
   // Whether a fence holds an operation back. Ask before each issue(), with the worker's count of fences.
   bool fenced(uint64_t fences, Path path) {

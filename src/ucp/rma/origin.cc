@@ -146,7 +146,9 @@ class Get final : public Question {
     wire::expect(!far_ && data.size() <= into_.size());
     if (data.data() != into_.data()) ucs::copy(into_.data(), data);
     into_ = into_.subspan(data.size());
-    if (into_.empty()) Question::on_answer(UCS_OK, 0);
+    if (!into_.empty()) return;
+    endpoint().rma().confirm(sequence());
+    finish_as<Get>(UCS_OK);
   }
 
  private:
@@ -229,6 +231,22 @@ bool try_get(const Target& from, std::span<std::byte> into) {
   if (!from.open_in_place(into.size(), Extent::kRead)) return false;
   ucs::copy(into.data(), {from.place(), into.size()});
   return true;
+}
+
+Task* try_get_express(const Target& from, std::span<std::byte> into) {
+  Endpoint& endpoint = from.endpoint;
+  if (from.key.mapped() || into.empty() || into.size() >= endpoint.outbox().protocols().far_access_from() ||
+      from.key.extent().check(from.address, into.size(), Extent::kRead) != UCS_OK ||
+      endpoint.rma().fenced(endpoint.worker().fences(), Path::kRecords) ||
+      !endpoint.worker().pool().has_spare(sizeof(Get))) {
+    return nullptr;
+  }
+  const auto fill = [&](std::byte* payload) { ucs::store(payload, wire::Range{from.address, into.size()}); };
+  if (!endpoint.outbox().send_express(wire::kGet, from.key.token(), sizeof(wire::Range), fill)) return nullptr;
+  endpoint.rma().issue_get();
+  Get& get = Task::make<Get>(endpoint, from, into);
+  endpoint.questions().add(get);
+  return &get;
 }
 
 bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result) {

@@ -19,7 +19,7 @@ struct Target {
 
   // Whether it may be made now, in mapped memory. The first looks only for the usual reason, and makes no call.
   [[gnu::always_inline]] bool plainly_open(size_t size, uint64_t rights) const {
-    return key.mapped() && key.check(address, size, rights) == UCS_OK && endpoint.rma().is_idle();
+    return key.allows_in_place(address, size, rights) && endpoint.rma().is_idle();
   }
   bool open_in_place(size_t size, uint64_t rights) const {
     if (!key.mapped() || key.check(address, size, rights) != UCS_OK || endpoint.status() != UCS_OK) return false;
@@ -51,6 +51,9 @@ bool try_put(const Target& to, ucs::Bytes data);
 bool try_get(const Target& from, std::span<std::byte> into);
 // The atomic is well formed.
 bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result);
+
+// Sends a get of memory that is not mapped, if that can be done the express way. The result is under way.
+Task* try_get_express(const Target& from, std::span<std::byte> into);
 
 Operation& make_put(const Target& to, ucs::Bytes data);
 Operation& make_get(const Target& from, std::span<std::byte> into);

@@ -54,16 +54,28 @@ void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
   if (status != UCS_OK) origin.outbox().reply(wire::kFault, 0, status);
 }
 
-void serve_express_puts(Endpoint& origin, uct::RingReader& ring) {
+void serve_express(Endpoint& origin, uct::RingReader& ring) {
   std::optional<RegionGate::Entry> entry;
-  ring.take_express(
+  const auto allowed = [&](uint64_t token, wire::Range range, uint64_t rights) __attribute__((always_inline)) {
+    if (!entry) entry.emplace(origin.worker().regions(), token);
+    return entry->check(token, range.address, range.length, rights) == UCS_OK;
+  };
+  ring.take_short(
       wire::kPut, [&](uint64_t token, ucs::Bytes payload) __attribute__((always_inline)) {
-        if (!entry) entry.emplace(origin.worker().regions(), token);
         uint64_t address = 0;
-        if (!ucs::take(payload, address) || entry->check(token, address, payload.size(), Extent::kWrite) != UCS_OK)
-          return false;
+        if (!ucs::take(payload, address) || !allowed(token, {address, payload.size()}, Extent::kWrite)) return false;
         ucs::copy_short(reinterpret_cast<void*>(address), payload);
         return true;
+      });
+  ring.take_short(
+      wire::kGet, [&](uint64_t token, ucs::Bytes payload) __attribute__((always_inline)) {
+        wire::Range range{};
+        if (!ucs::take(payload, range) || range.length == 0 || !allowed(token, range, Extent::kRead)) return false;
+        const ucs::Bytes bytes = ucs::bytes_at(reinterpret_cast<void*>(range.address), range.length);
+        uct::Lane* lane = origin.outbox().lane_for_reply();
+        return origin.outbox().reply_express(wire::kData, wire::kGotten, bytes) ||
+               (lane != nullptr && bytes.size() < uct::Ring::kLongRecord &&
+                lane->send(wire::kData, wire::kGotten, bytes));
       });
 }
 

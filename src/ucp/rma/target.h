@@ -9,8 +9,8 @@ namespace ucp {
 class Endpoint;
 
 void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload);
-// Takes a run of short puts into one region, as far as they are allowed.
-void serve_express_puts(Endpoint& origin, uct::RingReader& ring);
+// Takes a run of short puts or gets in one region, as far as nothing is amiss or in the way.
+void serve_express(Endpoint& origin, uct::RingReader& ring);
 void serve_put_from(Endpoint& origin, uint64_t token, const wire::FarRange& far);
 void serve_get(Endpoint& origin, uint64_t token, wire::Range range);
 void serve_check(Endpoint& origin, uint64_t token, wire::Range range);

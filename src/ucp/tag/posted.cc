@@ -10,11 +10,7 @@ constexpr size_t kTablesKept = 4;
 
 }  // namespace
 
-Request* PostedReceives::take(ucp_tag_t tag) {
-  if (Request* first = first_if_matching(tag)) {
-    remove_first(*first);
-    return first;
-  }
+[[gnu::noinline]] Request* PostedReceives::search(ucp_tag_t tag) {
   Request* found = oldest_indexed(tag);
   auto next = recent_.begin();
   for (unsigned looked = 0; found == nullptr && next != recent_.end() && looked < kShortScan; ++next, ++looked) {

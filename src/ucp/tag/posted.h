@@ -33,7 +33,12 @@ class PostedReceives {
   }
 
   // Removes and returns the oldest that matches, or null.
-  Request* take(ucp_tag_t tag);
+  [[gnu::always_inline]] Request* take(ucp_tag_t tag) {
+    Request* first = first_if_matching(tag);
+    if (first == nullptr) return search(tag);
+    remove_first(*first);
+    return first;
+  }
   void remove(Request& receive);
 
   template <typename Visit>
@@ -46,6 +51,7 @@ class PostedReceives {
  private:
   using Table = KeyedQueues<Request>;
 
+  Request* search(ucp_tag_t tag);
   Request* oldest_indexed(ucp_tag_t tag);
   void index_recent();
   Table& table_for(ucp_tag_t mask);

@@ -24,7 +24,7 @@ class Pool : Pinned {
   static size_t footprint(size_t size) { return size > kLargest ? size : size_t{1} << order_of(size); }
 
   // `size` is not zero. Throws std::bad_alloc.
-  void* allocate(size_t size) {
+  [[gnu::always_inline]] void* allocate(size_t size) {
     if (size > kLargest) return ::operator new(size);
     Stock& stock = stocks_[order_of(size) - kSmallestOrder];
     if (stock.top == nullptr) return ::operator new(footprint(size));
@@ -33,7 +33,10 @@ class Pool : Pinned {
     return block;
   }
 
-  void release(void* block, size_t size) {
+  // Whether allocate() is sure to succeed, for a size that is recycled.
+  bool has_spare(size_t size) const { return stocks_[order_of(size) - kSmallestOrder].top != nullptr; }
+
+  [[gnu::always_inline]] void release(void* block, size_t size) {
     if (size <= kLargest) {
       Stock& stock = stocks_[order_of(size) - kSmallestOrder];
       if (stock.count * footprint(size) < kStockBytes) {

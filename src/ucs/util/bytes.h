@@ -57,11 +57,13 @@ inline constexpr size_t kShortCopy = 48;
     std::memcpy(out, in, sizeof width);
     std::memcpy(out + size - sizeof width, in + size - sizeof width, sizeof width);
   };
-  if (size - 8 <= 8) [[likely]] {
-    both_ends(uint64_t{});
+  if (size == 8) [[likely]] {
+    std::memcpy(out, in, 8);
   } else if (size > 16) {
     if (size > 32) std::memcpy(out + 16, in + 16, 16);
     both_ends(__uint128_t{});
+  } else if (size > 8) {
+    both_ends(uint64_t{});
   } else if (size >= 4) {
     both_ends(uint32_t{});
   } else if (size != 0) {

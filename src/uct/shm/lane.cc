@@ -43,6 +43,7 @@ void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
 
 [[gnu::always_inline]] inline void ShmLane::commit_to_ring(Kind kind, uint64_t word, size_t size, size_t room) {
   writer_.commit(kind, slot_.sent_parity(), word, size, room);
+  expects_reply_ = true;
   after_commit();
   if (size >= Ring::kLongRecord && (long_bytes_ += size) > kBytesToEarnLongLaps && writer_.has_short_laps())
       [[unlikely]] {
@@ -95,8 +96,9 @@ unsigned ShmLane::receive() {
     } else if (header.mark() != slot_.received_parity() || header.size() > Ring::kMaxPayload) {
       fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
     } else {
+      if (std::exchange(expects_reply_, false)) reader_.prefetch(header);
       // Once the owner has declined a short record, it is not asked again in this call.
-      const bool ask = express && header.size() <= ucs::kShortCopy;
+      const bool ask = express && header.size() < Ring::kLongRecord;
       if (ask) express = reader_.deliver_express(header.mark(), owner());
       if (!ask || !express) reader_.deliver(header, owner());
       if (reader_.return_space()) [[unlikely]]

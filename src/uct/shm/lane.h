@@ -94,6 +94,7 @@ class ShmLane final : public Lane {
   size_t reserved_ = 0;
   bool peer_may_sleep_;
   bool worked_ = true;
+  bool expects_reply_ = false;  // It has sent by ring since it last received by ring.
   ReplySlot slot_;
 
   size_t long_bytes_ = 0;  // Sent in long records since it last asked for long laps.

@@ -145,9 +145,9 @@ unsigned ShmTransport::progress() {
   if (doorbell_.get<Doorbell>()->rung()) [[unlikely]]
     answer_doorbell();
   unsigned events = 0;
-  size_t polled = 0;
-  for (; polled < hot_.size(); ++polled) events += hot_[polled]->poll();  // A callback may heat more lanes.
-  polls_to_tick_ -= static_cast<long>(polled) + 1;
+  const size_t count = hot_.size();
+  for (size_t i = 0; i < count; ++i) events += hot_[i]->poll();  // A callback may add lanes, and so move them.
+  polls_to_tick_ -= static_cast<long>(count) + 1;
   if (polls_to_tick_ < 0) [[unlikely]]
     tick();
   return events;
