@@ -33,7 +33,7 @@ MessagePtr MessageStore::make(Endpoint& sender, wire::Kind kind, uint64_t word, 
   const size_t body_size = state == Message::State::kOffered ? 0 : offer.length;
   wire::expect(body_size <= SIZE_MAX / 2);
   const size_t alignment = std::max<size_t>(kind == wire::kAm ? am_alignment_ : 1, 8);
-  const size_t front = sizeof(Message) + ucs::round_up(header.size(), 8) + sizeof(Message*);
+  const size_t front = sizeof(Message) + ucs::round_up(header.size(), 8) + sizeof(void*);
   const size_t size = front + (alignment - 8) + body_size;
   auto* block = static_cast<std::byte*>(worker_.pool().allocate(size));
 

@@ -37,10 +37,10 @@ class Message : public ucp_recv_desc, public ucs::Link<>, ucs::Pinned {
   };
 
   // The message whose body(), or whose handle_at(), the user was given.
-  static Message& of_data(void* data) { return *ucs::load<Message*>(static_cast<std::byte*>(data) - sizeof(Message*)); }
+  static Message& of_data(void* data) { return *ucs::load<Message*>(static_cast<std::byte*>(data) - sizeof(void*)); }
   // A pointer into the body that of_data() will know. It overwrites bytes before `offset`.
   void* handle_at(size_t offset) {
-    ucs::store(body_ + offset - sizeof(Message*), this);
+    ucs::store(body_ + offset - sizeof(void*), this);
     return body_ + offset;
   }
 

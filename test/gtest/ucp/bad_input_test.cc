@@ -1,4 +1,6 @@
 // Bad parameters, settings, addresses and keys: an error status and one message, never a crash.
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -53,7 +55,10 @@ TEST_F(BadInput, TransportWithoutHardwareFailsInInit) {
 
 TEST_F(BadInput, UnknownDeviceIsQuoted) {
   const ScopedEnv only_tcp("UCX_TLS", "tcp");
-  EXPECT_TRUE(refused(start_with("NET_DEVICES", "loo0", config_.context), {"loo0"}));
+  EXPECT_TRUE(refused(start_with("NET_DEVICES", "mlx5_7:1", config_.context), {"mlx5_7:1"}));
+  // What looks like a misspelt interface also draws the warning that it would if another transport were left.
+  EXPECT_LT(start_with("NET_DEVICES", "loo0", config_.context), UCS_OK);
+  EXPECT_THAT(errors_.take(), testing::MatchesRegex("[^\n]*WARN[^\n]*loo0[^\n]*\n[^\n]*ERROR[^\n]*loo0[^\n]*\n"));
 }
 
 TEST_F(BadInput, MalformedValueIsQuoted) {
