@@ -97,34 +97,33 @@ class RingWriter : public RingCursor {
   // The express way, which the lane's owner takes without calling the lane: where a payload shorter than
   // Ring::kLongRecord goes, or null if the lane must be asked.
   [[gnu::always_inline]] std::byte* express_payload(size_t size) const {
-    const size_t beyond_short = size <= ucs::kShortCopy ? 0 : Ring::kPrefix + size;
-    const bool open =
-        express_end_ - next_ > static_cast<ptrdiff_t>(beyond_short) && !detour_->load(std::memory_order_relaxed);
-    return open ? next_ + Ring::kPrefix : nullptr;
+    const bool open = size <= ucs::kShortCopy ? next_ < express_end_
+                                              : medium_end_ - next_ > static_cast<ptrdiff_t>(Ring::kPrefix + size);
+    return open && !detour_->load(std::memory_order_relaxed) ? next_ + Ring::kPrefix : nullptr;
   }
   [[gnu::always_inline]] void express_commit(std::byte* payload, Kind kind, uint64_t word, size_t size) {
     const uint64_t header = express_header_ | kind | size << 32;
     std::byte* const next = Ring::after(payload, size);
     next_ = next;
     publish(payload - Ring::kPrefix, next, header, word);
-    // The reader's cache still has the lines ahead, from the last lap.
-    for (size_t line = 0; line <= size; line += ucs::kCacheLine) ucs::prefetch_for_write(next + kWriteAhead + line);
+    claim_lines(next + kWriteAhead, size);
   }
 
   // Opens the express way as far as the known room goes, and for as long as `detour` is down.
-  void open_express(uint8_t mark, const std::atomic<bool>& detour) {
+  void open_express(uint8_t mark, const std::atomic<bool>& detour, bool for_short_records) {
     const auto room = static_cast<ptrdiff_t>(std::min<int64_t>(limit_ - position(), lap_ - offset()) - kShortReach);
-    express_end_ = next_ + std::max<ptrdiff_t>(room, 0);
+    medium_end_ = next_ + std::max<ptrdiff_t>(room, 0);
+    express_end_ = for_short_records ? medium_end_ : next_;
     express_header_ = Ring::Header(0, mark, 0).bits();
     detour_ = &detour;
   }
-  void close_express() { express_end_ = next_; }
+  void close_express_to_short_records() { express_end_ = next_; }
 
   // A closed writer has no room.
   void set_open(bool open) {
     open_ = open;
     limit_ = 0;
-    close_express();
+    express_end_ = medium_end_ = next_;
   }
   void lengthen_laps() { lap_ = Ring::kLongLap; }
   bool has_short_laps() const { return lap_ == Ring::kShortLap; }
@@ -146,17 +145,24 @@ class RingWriter : public RingCursor {
     const uint8_t prefix = prefix_for(room);
     const size_t end = Ring::after(record + prefix, size) - ring_->bytes.data();
     move_to(end, end >= lap_);
-    close_express();
+    express_end_ = medium_end_ = next_;
     publish(record, next_, Ring::Header(kind, mark, size, prefix, end >= lap_).bits(), word);
+    if (size < kClaimBelow) claim_lines(next_ + ucs::kCacheLine, size + ucs::kCacheLine);
   }
 
  private:
   static constexpr size_t kWriteAhead = 4 * ucs::kCacheLine;
+  static constexpr size_t kClaimBelow = 2048;  // Longer copies overwrite whole lines without fetching them.
   static constexpr int64_t kShortReach = Ring::kPrefix + ucs::kShortCopy + 8;
 
   uint8_t prefix_for(size_t room) const {
     return room < Ring::kLongRecord ? Ring::kPrefix
                                     : ucs::round_up(offset() + Ring::kPrefix, ucs::kCacheLine) - offset();
+  }
+
+  // For the next record, if it is like the last: the reader's cache still has those lines from the lap before.
+  [[gnu::always_inline]] static void claim_lines(const std::byte* from, size_t size) {
+    for (size_t line = 0; line <= size; line += ucs::kCacheLine) ucs::prefetch_for_write(from + line);
   }
 
   [[gnu::always_inline]] static void publish(std::byte* record, std::byte* next, uint64_t header, uint64_t word) {
@@ -166,6 +172,7 @@ class RingWriter : public RingCursor {
   }
 
   const std::atomic<bool>* detour_ = nullptr;
+  std::byte* medium_end_ = nullptr;
   uint64_t limit_ = 0;
   size_t lap_ = Ring::kShortLap;
   bool open_ = false;
@@ -182,6 +189,7 @@ class RingReader : public RingCursor {
   void prefetch(Ring::Header header) const {
     const size_t end = std::min<size_t>(header.size(), 4096);
     for (size_t line = ucs::kCacheLine; line < end; line += ucs::kCacheLine) __builtin_prefetch(next_ + line);
+    __builtin_prefetch(Ring::after(next_ + header.prefix(), header.size()));  // The next header.
   }
 
   // Hands the record that peek() saw, whose size the caller has checked, to `owner`.
@@ -190,7 +198,6 @@ class RingReader : public RingCursor {
     const size_t prefix = header.prefix() & ~7U;  // Whatever it says, headers stay aligned.
     const size_t end = Ring::after(record + prefix, header.size()) - ring_->bytes.data();
     move_to(end, header.ends_lap() || end >= Ring::kLongLap);  // Whatever the header says, it stays inside.
-    __builtin_prefetch(next_);                                 // This miss then overlaps the payload's.
     owner.on_record(header.kind(), word_of(record), {record + prefix, header.size()});
   }
 
@@ -239,7 +246,6 @@ class RingReader : public RingCursor {
       const Ring::Header header(Ring::header_at(record).load(std::memory_order_acquire));
       const size_t size = header.size();
       if ((header.bits() & mask) != expected || size > kMaxSize) break;
-      if (size > ucs::kShortCopy) __builtin_prefetch(Ring::after(record + Ring::kPrefix, size));
       if (!take(header.kind(), word_of(record), ucs::Bytes(record + Ring::kPrefix, size))) break;
       record = Ring::after(record + Ring::kPrefix, size);
     }

@@ -64,7 +64,9 @@ void ucp_request_cancel(ucp_worker_h worker, void* request) {
   if (!UCS_PTR_IS_PTR(request)) return void(refuse(__func__, request));
   locked(__func__, worker, [&](Worker& self) {
     Request& victim = Request::of(request);
-    if (&victim.worker() != &self) throw ucs::Error(UCS_ERR_INVALID_PARAM, "the request is another worker's");
+    // MPICH 5.0 passes stale pointers here, so nothing in it is followed before it proves to be ours.
+    if (!victim.is_from(self.requests()))
+      return ucs::log::diag("ucp_request_cancel: {} is no request of this worker", request);
     if (victim.status() != UCS_INPROGRESS) return;
     victim.posting == Request::Posting::kSending ? victim.send->cancel() : self.tags().cancel(victim);
   });

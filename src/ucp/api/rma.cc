@@ -1,5 +1,6 @@
 // The C entry points for put, get and atomics.
 #include "ucp/api/shell.h"
+#include "ucp/core/flush.h"
 #include "ucp/rma/origin.h"
 
 using namespace ucp;
@@ -89,19 +90,31 @@ std::vector<Piece> pieces_of_sgl(UserData data, const ucp_request_param_t& param
   return pieces;
 }
 
-// Nothing is written unless every piece is allowed.
-ucs_status_t put_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, Request& request) {
+// Starts every piece, but only if all are allowed. Returns UCS_INPROGRESS if any is still under way.
+template <typename Attempt, typename Make>
+ucs_status_t start_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, uint64_t rights, Attempt attempt,
+                          Make make) {
   for (const Piece& piece : pieces)
-    target_of(endpoint, piece.rkey, 0).key.require(piece.address, piece.local.size(), Extent::kWrite);
+    target_of(endpoint, piece.rkey, 0).key.require(piece.address, piece.local.size(), rights);
   bool waiting = false;
   for (const Piece& piece : pieces) {
     const Target target = target_of(endpoint, piece.rkey, piece.address);
-    if (try_put(target, piece.local)) continue;
-    const ucs_status_t status = launch(endpoint, make_put(target, piece.local), nullptr);
+    if (attempt(target, piece.local)) continue;
+    const ucs_status_t status = launch(endpoint, make(target, piece.local), nullptr);
     if (UCS_STATUS_IS_ERR(status)) return status;
     waiting = waiting || status == UCS_INPROGRESS;
   }
-  return waiting ? launch(endpoint, make_marker(endpoint), &request) : UCS_OK;
+  return waiting ? UCS_INPROGRESS : UCS_OK;
+}
+
+ucs_status_t put_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, Request& request) {
+  const ucs_status_t status = start_pieces(endpoint, pieces, Extent::kWrite, try_put, make_put);
+  return status == UCS_INPROGRESS ? launch(endpoint, make_marker(endpoint), &request) : status;
+}
+
+ucs_status_t get_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, Request& request) {
+  const ucs_status_t status = start_pieces(endpoint, pieces, Extent::kRead, try_get, make_get);
+  return status == UCS_INPROGRESS ? flush_endpoint(endpoint, request) : status;
 }
 
 // Does an access at once if it can, and otherwise through the operation that `make` returns.
@@ -163,10 +176,13 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
     Worker& worker = endpoint.worker();
     return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
       const UserData data = user_data(buffer, count, *param);
-      if (class_of(data.datatype) != UCP_DATATYPE_CONTIG)
-        throw ucs::Error(UCS_ERR_UNSUPPORTED, "a get needs a contiguous buffer");
-      request.buffer.open(data, Buffer::Use::kUnpack);
-      const auto into = request.buffer.window();
+      size_t size = 0;
+      if (!data.contiguous(size)) {
+        const auto pieces = pieces_of_iov(data, rkey, address);
+        return has(*param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ? UCS_ERR_NO_RESOURCE
+                                                            : get_pieces(endpoint, pieces, request);
+      }
+      const auto into = span_at(buffer, size);
       if (into.empty()) return UCS_OK;
       const Target from = target_of(endpoint, rkey, address);
       return start(

@@ -125,6 +125,6 @@ ucs_status_t ucp_worker_signal(ucp_worker_h worker) {
 
 // A store by a peer raises no event to sleep on, and the write may be one that only the caller's next
 // progress call brings. So this is one turn of a polite spin.
-void ucp_worker_wait_mem(ucp_worker_h worker, void* /*address*/) {
-  guarded(__func__, [&] { worker_of(worker).pause(); });
+void ucp_worker_wait_mem(ucp_worker_h /*worker*/, void* /*address*/) {
+  ucs::IdlePolicy::should_yield(false) ? ucs::IdlePolicy::yield() : ucs::relax();
 }

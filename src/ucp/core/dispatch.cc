@@ -87,15 +87,13 @@ void Endpoint::on_express(uct::RingReader& ring) {
     case wire::kThrottle:
       return outbox_.set_pressure(static_cast<uint8_t>(word));
     case wire::kClosed:
-      return on_peer_closed();
+      return on_peer_closed(word);
     case wire::kPut:
       return serve_put(*this, word, payload);
     case wire::kPutFrom:
       return serve_put_from(*this, word, wire::take<wire::FarRange>(payload));
     case wire::kGet:
       return serve_get(*this, word, wire::take<wire::Range>(payload));
-    case wire::kCheck:
-      return serve_check(*this, word, wire::take<wire::Range>(payload));
     case wire::kAtomic:
       return serve_atomic(*this, word, wire::take<wire::Atomic>(payload));
     case wire::kFlush:

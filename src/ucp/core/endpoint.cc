@@ -24,16 +24,20 @@ const uct::LaneTraits* Endpoint::traits() const {
 Stream& Endpoint::stream() {
   if (!stream_) {
     stream_ = std::make_unique<Stream>(*this);
+    if (role_ == Role::kClosed) stream_->close();
     if (status_ != UCS_OK || peer_closed_) stream_->end(status_ != UCS_OK ? status_ : UCS_ERR_CONNECTION_RESET);
   }
   return *stream_;
 }
+
+bool Endpoint::has_unread_stream() const { return stream_ && stream_->is_readable(); }
 
 void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
   user_ = std::move(user);
   role_ = Role::kOpen;
   if (status_ != UCS_OK && peer_closed_ && discards_ == 0 && !has_tasks()) {
     status_ = UCS_OK;  // The lane ended only because nobody was using it.
+    rma_ = {};
   }
   if (!lane_) route_ = std::move(route);
   if (status_ != UCS_OK) worker_.defer(*this);
@@ -63,11 +67,13 @@ void Endpoint::replace_lane(std::unique_ptr<uct::Lane> lane, uint64_t server) {
 }
 
 ucs_status_t Endpoint::connect() {
-  if (!wants_lane() || !route_) return status_;
+  if (!wants_lane() || !route_ || scheduled()) return status_;
   if (auto lane = route_->connect_next(key_.pair)) {
     attach(std::move(lane));
   } else {
-    fail(UCS_ERR_UNREACHABLE, route_->failures());
+    // A peer that has gone may have left its own lane, with data, among the connections yet to be accepted.
+    worker_.reactor().keep_polling(0);
+    worker_.defer(*this);
   }
   return status_;
 }
@@ -96,13 +102,30 @@ void Endpoint::release() {
   role_ = Role::kClosed;
   lent_ = false;
   worker_.endpoints().unpair(*this);
-  if (lane_) outbox_.reply(wire::kClosed, 0);
+  if (lane_) outbox_.reply(wire::kClosed, rma_.unanswered_taken);
   if (!lane_ || peer_closed_ || exclusive_) end(UCS_ERR_CANCELED, uct::FlushMode::kLocal);
   worker_.defer_cleanup(*this);
 }
 
-void Endpoint::on_peer_closed() {
+void Endpoint::begin_closing() {
+  role_ = Role::kClosing;
+  retract_abandoned_offers();
+}
+
+// With both users gone, a message that neither side waits for any more must not hold up the close.
+void Endpoint::retract_abandoned_offers() {
+  if (role_ != Role::kClosing || !peer_closed_) return;
+  for (Task& send : offers_) {
+    if (!send.observed()) send.cancel();
+  }
+}
+
+void Endpoint::on_peer_closed(uint64_t unanswered_taken) {
   peer_closed_ = true;
+  // Its last word is as good as the answer to a flush.
+  if (unanswered_taken == rma_.unanswered_sent && questions_.empty() && !outbox_.has_operations())
+    rma_.confirm(rma_.issued());
+  retract_abandoned_offers();
   if (exclusive_ || role_ == Role::kUnclaimed || role_ == Role::kClosed) {
     return end(UCS_ERR_CONNECTION_RESET, uct::FlushMode::kLocal);
   }
@@ -115,7 +138,7 @@ void Endpoint::close_by_force() {
 }
 
 void Endpoint::shut_down() {
-  if (lane_ && !has_tasks() && role_ != Role::kClosed) outbox_.reply(wire::kClosed, 0);
+  if (lane_ && !has_tasks()) outbox_.reply(wire::kClosed, rma_.unanswered_taken);
   role_ = Role::kClosed;
   lent_ = false;
   end(UCS_ERR_CANCELED, uct::FlushMode::kLocal);
@@ -151,6 +174,9 @@ void Endpoint::on_complete(ucs_status_t /*status*/) {
 
 // Does whatever the state calls for, so it may be run at any time.
 void Endpoint::run() {
+  if (wants_lane() && route_ && route_->was_tried()) {
+    route_->next_traits() != nullptr ? void(connect()) : fail(UCS_ERR_UNREACHABLE, route_->failures());
+  }
   if (role_ == Role::kClosed && stream_) stream_->close();
   if (status_ == UCS_OK || discards_ != 0) return;
   abort_tasks();
@@ -178,7 +204,7 @@ bool Endpoint::has_tasks() const {
 }
 
 bool Endpoint::is_wanted() const {
-  if (role_ == Role::kUnclaimed) return lent_ || (stream_ && stream_->is_readable());
+  if (role_ == Role::kUnclaimed) return lent_ || has_unread_stream();
   return role_ != Role::kClosed || lent_;
 }
 
@@ -187,7 +213,7 @@ void Endpoint::track(Task& task) { other_tasks_.push_back(task); }
 bool Endpoint::needs_flush() const {
   // A failed endpoint's work is about to be aborted, and a flush that joins the line ends behind it.
   if (status_ != UCS_OK) return discards_ != 0 && has_tasks();
-  return outbox_.has_operations() || !rma_.all_confirmed() || (lane_ && !lane_->flushed());
+  return outbox_.has_operations() || stream_offers != 0 || !rma_.all_confirmed() || (lane_ && !lane_->flushed());
 }
 
 bool Endpoint::mid_exchange() const {
@@ -198,7 +224,7 @@ bool Endpoint::mid_exchange() const {
 ucs_status_t Endpoint::idle_flush_status() const { return peer_closed_ && !user_.handles_errors ? UCS_OK : status_; }
 
 void Endpoint::on_exchange_over() {
-  if (role_ == Role::kClosing) outbox_.pump_soon();
+  if (outbox_.has_operations()) outbox_.pump_soon();
 }
 
 }  // namespace ucp

@@ -26,6 +26,7 @@ namespace ucp {
 class Route;
 class Stream;
 class Worker;
+struct Asking;
 struct InUse;
 struct Throttled;
 
@@ -43,6 +44,7 @@ struct SocketEnds {
 
 class Endpoint final : public ucp_ep,
                        public ucs::Link<InUse>,
+                       public ucs::Link<Asking>,
                        public ucs::Link<Throttled>,
                        uct::LaneOwner,
                        uct::Completion,
@@ -89,7 +91,7 @@ class Endpoint final : public ucp_ep,
   // Ends the lane. Unfinished work completes with `status`, and then the error handler runs, both later.
   void fail(ucs_status_t status, std::string_view reason);
   // From now on the error handler is not called.
-  void begin_closing() { role_ = Role::kClosing; }
+  void begin_closing();
   // The user has let go of it, and its work is done.
   void release();
   void close_by_force();
@@ -111,15 +113,17 @@ class Endpoint final : public ucp_ep,
   PutTuner& put_tuner() { return put_tuner_; }
   Questions& questions() { return questions_; }
   Stream& stream();
+  bool has_unread_stream() const;
 
   bool needs_flush() const;
   // Whether closing now would cut a rendezvous or a reply short.
   bool mid_exchange() const;
   // What a flush reports when there is nothing to wait for.
   ucs_status_t idle_flush_status() const;
-  // A rendezvous has ended, which a close may be waiting for.
+  // A rendezvous has ended, which a flush or close may be waiting for.
   void on_exchange_over();
 
+  size_t stream_offers = 0;   // Unanswered ones, which a flush waits for.
   uint8_t pressure_told = 0;  // What the peer was last asked for.
 
  private:
@@ -132,7 +136,8 @@ class Endpoint final : public ucp_ep,
   void handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept;
   inline void route(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);
-  void on_peer_closed();
+  void on_peer_closed(uint64_t unanswered_taken);
+  void retract_abandoned_offers();
   std::span<std::byte> landing(uint64_t word) override;
   void on_failure(ucs_status_t status, std::string_view reason) override;
   void on_complete(ucs_status_t status) override;

@@ -8,7 +8,11 @@ Endpoint& EndpointTable::next_to(uint64_t peer, bool two_ended) {
   uct::LaneKey key{peer, two_ended ? uct::self::kTwoEnded : 0};
   key.pair += created_[key]++;
   const auto found = by_key_.find(key);
-  return found != by_key_.end() ? *found->second : create(key);
+  if (found == by_key_.end()) return create(key);
+  Endpoint& passive = *found->second;
+  if (passive.status() == UCS_OK || passive.has_unread_stream()) return passive;
+  unpair(passive);  // Its lane has ended, but the peer may well be there for a new one.
+  return create(key);
 }
 
 Endpoint& EndpointTable::create(uct::LaneKey key) {
@@ -44,6 +48,22 @@ std::vector<Endpoint*> EndpointTable::all() const {
 
 void EndpointTable::note_in_use(Endpoint& endpoint) {
   if (!endpoint.ucs::Link<InUse>::is_linked()) in_use_.push_back(endpoint);
+}
+
+unsigned EndpointTable::finish_gets_unaided(bool only_if_silent) {
+  decltype(asking_) asking;
+  asking.swap(asking_);
+  unsigned finished = 0;
+  ucs::drain(asking, [&](Endpoint& endpoint) {
+    Questions& questions = endpoint.questions();
+    if (questions.empty() || endpoint.lane() == nullptr || !endpoint.lane()->traits().reads) return;
+    if (only_if_silent && !questions.target_was_silent()) return note_asking(endpoint);
+    const unsigned count = questions.finish_unaided(endpoint);
+    if (count != 0) endpoint.outbox().pump();
+    if (only_if_silent && !questions.empty()) note_asking(endpoint);
+    finished += count;
+  });
+  return finished;
 }
 
 void EndpointTable::unpair(Endpoint& endpoint) {

@@ -30,6 +30,15 @@ class EndpointTable : ucs::Pinned {
   ucs::List<Endpoint, InUse>& in_use() { return in_use_; }
   void note_in_use(Endpoint& endpoint);
 
+  // For one that has sent a get to a peer, which may be in no hurry to answer.
+  void note_asking(Endpoint& endpoint) {
+    if (!endpoint.ucs::Link<Asking>::is_linked()) asking_.push_back(endpoint);
+  }
+  bool any_asking() const { return !asking_.empty(); }
+  // Does those gets without their targets, where it can: all of them, or those whose target has been
+  // silent since the last call. Runs callbacks, and returns how many it finished.
+  unsigned finish_gets_unaided(bool only_if_silent);
+
   // A later lane with its key belongs to a new endpoint.
   void unpair(Endpoint& endpoint);
   void destroy(Endpoint& endpoint);
@@ -44,6 +53,7 @@ class EndpointTable : ucs::Pinned {
   Worker& worker_;
   uint64_t last_id_ = 0;
   ucs::List<Endpoint, InUse> in_use_;
+  ucs::List<Endpoint, Asking> asking_;
   KeyMap<Endpoint*> by_key_;
   KeyMap<uint64_t> created_;  // How many so far, by the key of the first.
   ucs::HashMap<std::unique_ptr<Endpoint>> by_id_;

@@ -10,7 +10,7 @@ class Worker;
 // Each returns UCS_INPROGRESS if it will complete the request, and otherwise the final status.
 
 // Waits until everything posted so far has left for good, and one-sided operations have taken effect.
-// A rendezvous that the peer has yet to match is not waited for: MPI flushes windows while such sends wait.
+// A tagged or active rendezvous is not waited for: MPI flushes windows while such sends wait.
 ucs_status_t flush_endpoint(Endpoint& endpoint, Request& request);
 
 // The same for every endpoint, and then until no lane is being discarded.

@@ -33,6 +33,7 @@ void Outbox::set_lane(uct::Lane* lane) {
 }
 
 ucs_status_t Outbox::submit(Operation& operation) {
+  if (has_operations()) send_unwatched();
   const bool first = operations_.empty();
   operations_.push_back(operation);
   const ucs_status_t status = first && lane_ != nullptr ? operation.advance(*lane_) : UCS_ERR_BUSY;
@@ -43,6 +44,17 @@ ucs_status_t Outbox::submit(Operation& operation) {
   if (status == UCS_ERR_NO_RESOURCE) wait_for_room();
   update_fast_path();
   return UCS_INPROGRESS;
+}
+
+// A user whose atomics all seem to complete at once has no reason to call progress. These need no
+// callback, so a later call can move them along.
+void Outbox::send_unwatched() {
+  while (lane_ != nullptr && has_operations()) {
+    Operation& first = operations_.front();
+    if (first.has_request() || !first.all_or_nothing() || first.advance(*lane_) != UCS_OK) return;
+    first.destroy();
+  }
+  update_fast_path();
 }
 
 void Outbox::queue_reply(Operation& reply) {

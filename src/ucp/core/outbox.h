@@ -93,6 +93,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   void on_room() override { pump(); }
   void run() override { pump(); }
   bool advance(Queue& queue);
+  void send_unwatched();
   void wait_for_room();
   void update_fast_path();
 

@@ -49,6 +49,7 @@ class Request : public ucs::Link<> {
   // The user is done with it. Harmless if repeated.
   inline void release(bool keep_callback);
 
+  bool is_from(const RequestPool& pool) const { return pool_ == &pool; }
   Style style() const { return style_; }
   bool released() const { return released_; }
 

@@ -37,6 +37,10 @@ class Task : public ucs::Link<Task>, ucs::Pinned {
 
   void report_to(Request& request) { request_ = &request; }
 
+  bool has_request() const { return request_ != nullptr; }
+  // Whether the user will see its status.
+  bool observed() const { return has_request() && !request_->released(); }
+
   // The user would like it to end soon, one way or the other. Runs no callback.
   virtual void cancel() {}
 
@@ -71,8 +75,6 @@ class Task : public ucs::Link<Task>, ucs::Pinned {
   }
 
   Endpoint& endpoint() const { return endpoint_; }
-  // Whether the user will see its status.
-  bool observed() const { return request_ != nullptr && !request_->released(); }
 
  private:
   Endpoint& endpoint_;

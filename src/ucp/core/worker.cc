@@ -9,7 +9,6 @@
 #include "ucp/core/params.h"
 #include "ucs/async/timer.h"
 #include "ucs/log/log.h"
-#include "ucs/sys/cpu.h"
 #include "ucs/sys/host.h"
 #include "uct/self/self.h"
 
@@ -128,7 +127,7 @@ unsigned Worker::progress() noexcept {
   bool yield = false;
   const unsigned events = take_turn(yield);
   if (yield) [[unlikely]]
-    idle_.yield();
+    ucs::IdlePolicy::yield();
   return events;
 }
 
@@ -140,7 +139,7 @@ unsigned Worker::progress() noexcept {
     events = take_turn(yield);
   }
   if (yield) [[unlikely]]
-    idle_.yield();
+    ucs::IdlePolicy::yield();
   return events;
 }
 
@@ -151,19 +150,13 @@ unsigned Worker::progress() noexcept {
   unsigned events = 0;
   try {
     events = poll();
+    yield = ucs::IdlePolicy::should_yield(events != 0);
+    if (yield && endpoints_.any_asking()) [[unlikely]]
+      events = endpoints_.finish_gets_unaided(true);
   } catch (...) {
     ucs::report_exception("ucp_worker_progress");
   }
-  yield = idle_.should_yield(events != 0);
   return events;
-}
-
-void Worker::pause() {
-  const bool yield = [this] {
-    const Guard guard(*this);
-    return idle_.should_yield(false);
-  }();
-  yield ? idle_.yield() : ucs::relax();
 }
 
 [[gnu::always_inline]] inline unsigned Worker::poll() {
@@ -181,7 +174,7 @@ void Worker::pause() {
 }
 
 [[gnu::noinline]] unsigned Worker::poll_reactor() {
-  if (!lock_) armed_ = false;  // Its one thread is evidently awake.
+  if (thread_mode_ == UCS_THREAD_MODE_SINGLE) armed_ = false;  // Its one thread is evidently awake.
   return reactor_.dispatch();
 }
 
@@ -202,6 +195,8 @@ void Worker::clean_up() {
 
 bool Worker::arm() {
   reactor_.keep_polling(kPollsAfterArming);
+  // A target that is not making progress would never wake this worker.
+  if (endpoints_.any_asking()) defer(gets_before_sleep_);
   if (wakeup_->take_signal() || !deferred_.empty() || !cleanup_.empty()) return false;
   for (const auto& transport : transports_) {
     if (!transport->arm()) return false;

@@ -63,8 +63,6 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
 
   // Takes the Guard itself, so as to give up the core without it. Does nothing inside a callback.
   unsigned progress() noexcept;
-  // One turn of a spin that waits for something other than progress. Takes the Guard itself.
-  void pause();
   bool in_callback() const { return in_callback_; }
   uint64_t progress_calls() const { return progress_calls_; }
 
@@ -129,6 +127,12 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   }
 
  private:
+  struct UnaidedGets final : ucs::Callback {
+    explicit UnaidedGets(EndpointTable& table) : endpoints(table) {}
+    void run() override { endpoints.finish_gets_unaided(false); }
+    EndpointTable& endpoints;
+  };
+
   void open_transports();
   unsigned progress_locked() noexcept;
   inline unsigned take_turn(bool& yield) noexcept;
@@ -151,7 +155,6 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   ucs_thread_mode_t thread_mode_;
   uint64_t progress_calls_ = 1;
   uint64_t fences_ = 0;
-  ucs::IdlePolicy idle_;
   ucs::CallbackQueue deferred_, cleanup_;
 
   std::shared_ptr<Context> context_;
@@ -173,6 +176,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   std::unique_ptr<cm::Desk> desk_;
   EndpointTable endpoints_;
   Discards discards_;
+  UnaidedGets gets_before_sleep_{endpoints_};
 };
 
 }  // namespace ucp

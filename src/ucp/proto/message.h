@@ -49,6 +49,7 @@ class Message : public ucp_recv_desc, public ucs::Link<>, ucs::Pinned {
   std::span<std::byte> body() const { return {body_, state == State::kOffered ? 0 : length()}; }
 
   Worker& worker() const;
+  uint64_t sender_id() const { return sender_id_; }
   // Null if that endpoint has ended.
   Endpoint* sender() const;
   // Lets the sender's request complete, if it is waiting to hear.
@@ -109,7 +110,7 @@ class MessageStore : ucs::Pinned {
     return lent_.adopt(std::move(message));
   }
 
-  bool over_budget() const { return (pressure_ & wire::kOfferOnly) != 0; }
+  bool has_room(size_t size) const { return all_bytes_ <= budget_ && size <= budget_ - all_bytes_; }
   size_t am_alignment() const { return am_alignment_; }
 
  private:

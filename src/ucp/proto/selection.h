@@ -20,7 +20,7 @@ class ProtocolTable {
  public:
   ProtocolTable() = default;
   ProtocolTable(const uct::LaneTraits& lane, const ucs::Settings& settings)
-      : max_record_(lane.max_record), far_access_from_(lane.reads ? lane.eager_limit + 1 : SIZE_MAX) {
+      : max_record_(lane.max_record), far_access_from_(lane.reads ? kLeastFarAccess : SIZE_MAX) {
     const size_t chosen = lane.same_host ? settings.rndv_thresh_intra : settings.rndv_thresh_inter;
     rendezvous_from_ = chosen == ucs::kSizeAuto ? lane.eager_limit + 1 : chosen;
   }
@@ -42,6 +42,9 @@ class ProtocolTable {
   void forgo_far_access() { far_access_from_ = SIZE_MAX; }
 
  private:
+  // Smaller ones fit a ring, and so leave at once whatever the target is doing.
+  static constexpr size_t kLeastFarAccess = size_t{128} << 10;
+
   size_t max_record_ = 0;
   size_t rendezvous_from_ = 0;
   size_t far_access_from_ = SIZE_MAX;

@@ -23,6 +23,7 @@ class Send final : public Operation {
   ~Send() override {
     if (id_ == 0) return;
     endpoint().worker().offers().by_id.erase(id_);
+    if (envelope_.kind == wire::kStream) --endpoint().stream_offers;
     endpoint().on_exchange_over();
   }
 
@@ -117,6 +118,7 @@ class Send final : public Operation {
     offers.by_id.emplace(offers.last_id + 1, this);
     id_ = ++offers.last_id;
     stage_ = Stage::kOffered;
+    if (envelope_.kind == wire::kStream) ++endpoint().stream_offers;
     endpoint().track_offer(*this);
   }
 

@@ -28,13 +28,12 @@ enum Kind : uct::Kind {
   kRetract,      // Offer id. Asks for kDone, with UCS_ERR_CANCELED if that tagged message is still unmatched.
 
   kThrottle,  // Pressure.
-  kClosed,    // The user has closed the endpoint at that end.
+  kClosed,    // RmaOrder::unanswered_taken. The user has closed the endpoint at that end.
 
   // The word of a one-sided operation is the token of the target's region.
   kPut,      // Address, then bytes. Answered only by kFault.
   kPutFrom,  // FarRange. The target reads the bytes from the origin, and sends kAnswer.
   kGet,      // Range. Answered by kGotten data, or by kAnswer if it fails.
-  kCheck,    // Range. kAnswer tells whether it may be read.
   kAtomic,   // Atomic. Answered by kAnswer if it fetches, and otherwise only by kFault.
   kFlush,    // Answered by kAnswer.
   kAnswer,   // The value fetched; Status. Answers come in the order of their questions.

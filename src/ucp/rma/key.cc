@@ -15,6 +15,7 @@ constexpr BlobKind kKey{{'\xf5', 'S', 'k'}, 1, "remote key"};
 
 struct Packed {
   uint64_t token;
+  uint64_t token_address;
   Extent extent;
   // Where a process on the same host finds the file behind an allocation. The descriptor is -1 if there is none.
   uint64_t inode;
@@ -37,13 +38,17 @@ ucs::Mapping map_owners_file(const Packed& key) {
       open(fmt::format("/proc/thread-self/fd/{}", path.get()).c_str(), (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC),
       "cannot open the owner's file");
   return ucs::Mapping::of_sealed_file(file, ucs::page_size() + key.extent.length,
-                                      writable ? PROT_READ | PROT_WRITE : PROT_READ);
+                                      writable ? PROT_READ | PROT_WRITE : PROT_READ, /*inheritable=*/true);
 }
 
 }  // namespace
 
 std::vector<std::byte> pack_key(const Region& region) {
-  const Packed key{region.token.load(), region.extent, region.file ? region.inode : 0, region.file ? getpid() : 0,
+  const Packed key{region.token.load(),
+                   reinterpret_cast<uintptr_t>(&region.token),
+                   region.extent,
+                   region.file ? region.inode : 0,
+                   region.file ? getpid() : 0,
                    region.file.get()};
   return seal(kKey, ucs::bytes_of(key));
 }
@@ -53,6 +58,7 @@ RemoteKey::RemoteKey(const void* packed, bool same_host) {
   Packed key{};
   if (!ucs::take(body, key)) throw ucs::Error(UCS_ERR_INVALID_ADDR, "the remote key is too short");
   token_ = key.token;
+  token_address_ = key.token_address;
   extent_ = key.extent;
   if (!same_host || key.descriptor < 0 || extent_.length > SIZE_MAX / 2) return;
   try {

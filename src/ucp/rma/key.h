@@ -20,6 +20,8 @@ class RemoteKey final : public ucp_rkey {
   static RemoteKey& of(ucp_rkey_h handle) { return *static_cast<RemoteKey*>(handle); }
 
   uint64_t token() const { return token_; }
+  // Where the owner keeps the token for as long as the region is mapped.
+  uint64_t token_address() const { return token_address_; }
   const Extent& extent() const { return extent_; }
 
   bool mapped() const { return owners_token_ != nullptr; }
@@ -47,7 +49,8 @@ class RemoteKey final : public ucp_rkey {
   Extent extent_;
   const std::atomic<uint64_t>* owners_token_ = nullptr;
   uint64_t displacement_ = 0;
-  uint64_t readable_ = 0, writable_ = 0;   // The length, if it is mapped with that right.
+  uint64_t readable_ = 0, writable_ = 0;  // The length, if it is mapped with that right.
+  uint64_t token_address_;
   std::shared_ptr<ucs::Mapping> mapping_;  // A waiting operation keeps a copy of the key.
 };
 

@@ -42,6 +42,10 @@ class RmaOrder {
   // Accesses to mapped memory that wait in the outbox. Later ones must not overtake them.
   size_t mapped_waiting = 0;
 
+  // Records of puts and atomics that get no answer. A peer that closes says how many it has taken.
+  uint64_t unanswered_sent = 0;
+  uint64_t unanswered_taken = 0;
+
   // A failure that no request reports, kept for the next flush.
   void note_fault(ucs_status_t status) {
     if (fault_ == UCS_OK) fault_ = status;

@@ -9,14 +9,21 @@ using Path = RmaOrder::Path;
 constexpr size_t kFarSlice = size_t{16} << 20;
 
 // Sends as much as fits in one record, and returns how much that was.
-size_t send_put(uct::Lane& lane, uint64_t token, uint64_t address, ucs::Bytes data) {
+size_t send_put(Endpoint& origin, uct::Lane& lane, uint64_t token, uint64_t address, ucs::Bytes data) {
   data = data.first(std::min(data.size(), lane.traits().max_record - sizeof address));
   std::byte* record = lane.reserve(sizeof address + data.size());
   if (record == nullptr) return 0;
   ucs::store(record, address);
   ucs::copy(record + sizeof address, data);
   lane.commit(wire::kPut, token, sizeof address + data.size());
+  ++origin.rma().unanswered_sent;
   return data.size();
+}
+
+bool send_unanswered(Endpoint& origin, uct::Lane& lane, uint64_t token, const wire::Atomic& atomic) {
+  if (!lane.send(wire::kAtomic, token, ucs::bytes_of(atomic))) return false;
+  ++origin.rma().unanswered_sent;
+  return true;
 }
 
 // Holds the line until everything before it is confirmed.
@@ -73,7 +80,7 @@ class Put final : public Question {
       return ask_and_hold(lane, wire::kPutFrom, token_, ucs::bytes_of(far));
     }
     while (!data_.empty()) {
-      const size_t sent = send_put(lane, token_, address_, data_);
+      const size_t sent = send_put(endpoint(), lane, token_, address_, data_);
       if (sent == 0) return UCS_ERR_NO_RESOURCE;
       skip(sent);
     }
@@ -110,54 +117,63 @@ class Put final : public Question {
   ucs::Clock::time_point began_;
 };
 
-// A large one is read from here, between two checks by the target. Tokens are not reused, so the
-// second proves that the region was there throughout.
+// On one host, a large one is read from here, as is any one whose target is not making progress.
 class Get final : public Question {
  public:
   Get(Endpoint& endpoint, const Target& from, std::span<std::byte> into)
-      : Question(endpoint), token_(from.key.token()), range_{from.address, into.size()}, into_(into) {}
+      : Question(endpoint),
+        token_(from.key.token()),
+        token_address_(from.key.token_address()),
+        address_(from.address),
+        into_(into) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
-    // Within a process, reading memory that has just been unmapped would be a fault.
-    const bool loopback = endpoint().key().peer == endpoint().worker().id().uid;
-    if (!ucs::Link<Task>::is_linked()) {
-      far_ = !loopback && (into_.empty() || range_.length >= endpoint().outbox().protocols().far_access_from());
-    }
-    if (far_) return ask_and_hold(lane, wire::kCheck, token_, ucs::bytes_of(range_));
-    return ask(lane, wire::kGet, token_, ucs::bytes_of(wire::Range{next_address(), into_.size()}));
+    const bool unaided =
+        into_.size() >= endpoint().outbox().protocols().far_access_from() || endpoint().questions().target_is_away();
+    if (unaided && read_unaided(lane)) return UCS_OK;
+    endpoint().worker().endpoints().note_asking(endpoint());
+    return ask(lane, wire::kGet, token_, ucs::bytes_of(wire::Range{address_, into_.size()}));
+  }
+
+  // Tokens are not reused, so finding it in place before and after proves that the region was there
+  // throughout. On any doubt the target is left to decide.
+  bool read_unaided(uct::Lane& lane) override {
+    Endpoint& origin = endpoint();
+    // Within a worker, reading memory that has just been unmapped would be a fault.
+    if (!lane.traits().reads || origin.key().peer == origin.worker().id().uid ||
+        !origin.rma().confirmed_through(sequence() - 1))
+      return false;
+    const auto current = [&] {
+      uint64_t token = 0;
+      return lane.read(std::as_writable_bytes(std::span(&token, 1)), token_address_) == UCS_OK && token == token_;
+    };
+    if (!current() || lane.read(into_, address_) != UCS_OK || !current()) return false;
+    origin.rma().confirm(sequence());
+    return true;
   }
 
   void on_answer(ucs_status_t status, uint64_t value) override {
-    wire::expect(far_ || status != UCS_OK);
-    if (status != UCS_OK || into_.empty()) return Question::on_answer(status, value);
-    const auto slice = into_.first(std::min(into_.size(), kFarSlice));
-    // A peer that has gone will fail the lane; until then, asking for records is as good as anything.
-    if (endpoint().lane()->read(slice, next_address()) == UCS_OK) {
-      into_ = into_.subspan(slice.size());
-    } else {
-      endpoint().outbox().protocols().forgo_far_access();
-    }
-    endpoint().outbox().pump();
+    wire::expect(status != UCS_OK);
+    Question::on_answer(status, value);
   }
 
-  std::span<std::byte> landing() override { return far_ ? std::span<std::byte>() : into_; }
+  std::span<std::byte> landing() override { return into_; }
 
   void on_data(ucs::Bytes data) override {
-    wire::expect(!far_ && data.size() <= into_.size());
+    wire::expect(data.size() <= into_.size());
     if (data.data() != into_.data()) ucs::copy(into_.data(), data);
     into_ = into_.subspan(data.size());
+    address_ += data.size();
     if (!into_.empty()) return;
     endpoint().rma().confirm(sequence());
     finish_as<Get>(UCS_OK);
   }
 
  private:
-  uint64_t next_address() const { return range_.address + range_.length - into_.size(); }
-
   uint64_t token_;
-  wire::Range range_;
+  uint64_t token_address_;
+  uint64_t address_;
   std::span<std::byte> into_;  // What is still to come.
-  bool far_ = false;
 };
 
 class Atomic final : public Question {
@@ -167,8 +183,10 @@ class Atomic final : public Question {
 
   ucs_status_t advance(uct::Lane& lane) override {
     if (atomic_.fetch != 0) return ask(lane, wire::kAtomic, token_, ucs::bytes_of(atomic_));
-    return lane.send(wire::kAtomic, token_, ucs::bytes_of(atomic_)) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+    return send_unanswered(endpoint(), lane, token_, atomic_) ? UCS_OK : UCS_ERR_NO_RESOURCE;
   }
+
+  bool all_or_nothing() const override { return atomic_.fetch == 0; }
 
   void on_answer(ucs_status_t status, uint64_t value) override {
     if (status == UCS_OK) store_word(result_, value, atomic_.size);
@@ -220,7 +238,7 @@ bool try_put(const Target& to, ucs::Bytes data) {
   uct::Lane* lane = lane_for(to, data.size(), Extent::kWrite);
   if (lane == nullptr || data.size() >= to.endpoint.outbox().protocols().far_access_from() ||
       data.size() > lane->traits().max_record - sizeof to.address ||
-      send_put(*lane, to.key.token(), to.address, data) == 0) {
+      send_put(to.endpoint, *lane, to.key.token(), to.address, data) == 0) {
     return false;
   }
   to.endpoint.rma().issue();
@@ -235,7 +253,8 @@ bool try_get(const Target& from, std::span<std::byte> into) {
 
 Task* try_get_express(const Target& from, std::span<std::byte> into) {
   Endpoint& endpoint = from.endpoint;
-  if (from.key.mapped() || into.empty() || into.size() >= endpoint.outbox().protocols().far_access_from() ||
+  if (from.key.mapped() || into.empty() || endpoint.questions().target_is_away() ||
+      into.size() >= endpoint.outbox().protocols().far_access_from() ||
       from.key.extent().check(from.address, into.size(), Extent::kRead) != UCS_OK ||
       endpoint.rma().fenced(endpoint.worker().fences(), Path::kRecords) ||
       !endpoint.worker().pool().has_spare(sizeof(Get))) {
@@ -246,6 +265,7 @@ Task* try_get_express(const Target& from, std::span<std::byte> into) {
   endpoint.rma().issue_get();
   Get& get = Task::make<Get>(endpoint, from, into);
   endpoint.questions().add(get);
+  endpoint.worker().endpoints().note_asking(endpoint);
   return &get;
 }
 
@@ -255,7 +275,7 @@ bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
     return true;
   }
   uct::Lane* lane = atomic.fetch == 0 ? lane_for(to, atomic.size, rights_for(atomic)) : nullptr;
-  if (lane == nullptr || !lane->send(wire::kAtomic, to.key.token(), ucs::bytes_of(atomic))) return false;
+  if (lane == nullptr || !send_unanswered(to.endpoint, *lane, to.key.token(), atomic)) return false;
   to.endpoint.rma().issue();
   return true;
 }

@@ -44,6 +44,7 @@ struct Target {
     return false;
   }
   order.issue();
+  ++order.unanswered_sent;
   return true;
 }
 

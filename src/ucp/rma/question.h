@@ -1,6 +1,8 @@
 // Operations that wait for the target to answer. Answers come in order, so they carry no id.
 #pragma once
 
+#include <list>
+
 #include "ucp/core/task.h"
 #include "ucp/proto/wire.h"
 
@@ -14,6 +16,8 @@ class Question : public Operation {
   // For a get.
   virtual void on_data(ucs::Bytes /*data*/) { wire::reject(); }
   virtual std::span<std::byte> landing() { return {}; }
+  // Tries to do without the target. If it returns true, the caller finishes it.
+  virtual bool read_unaided(uct::Lane& /*lane*/) { return false; }
 
  protected:
   explicit Question(Endpoint& endpoint);
@@ -32,15 +36,30 @@ class Question : public Operation {
 class Questions {
  public:
   bool empty() const { return asked_.empty(); }
-  void add(Question& question) { asked_.push_back(question); }
+  void add(Question& question) {
+    heard_ = heard_ || empty();
+    asked_.push_back(question);
+  }
 
   void on_answer(ucs_status_t status, uint64_t value) {
+    if (target_is_away()) return unwanted_.pop_front();
     Question& question = oldest();
     asked_.pop_front();
+    heard_ = true;
     question.on_answer(status, value);
   }
-  void on_data(ucs::Bytes data) { oldest().on_data(data); }
-  std::span<std::byte> landing() { return empty() ? std::span<std::byte>() : oldest().landing(); }
+  void on_data(ucs::Bytes data) {
+    heard_ = true;
+    target_is_away() ? drop_data(data.size()) : oldest().on_data(data);
+  }
+  std::span<std::byte> landing() { return empty() || target_is_away() ? std::span<std::byte>() : oldest().landing(); }
+
+  // Whether the target has said nothing since the last such call.
+  bool target_was_silent() { return !std::exchange(heard_, false); }
+  // Finishes the oldest gets by reading the target's memory, and counts them. Runs callbacks.
+  unsigned finish_unaided(const Endpoint& origin);
+  // It still owes answers to gets that were finished without it.
+  bool target_is_away() const { return !unwanted_.empty(); }
 
   void abort(ucs_status_t status) {
     ucs::drain(asked_, [status](Question& question) { question.finish(status); });
@@ -52,7 +71,11 @@ class Questions {
     return asked_.front();
   }
 
+  void drop_data(size_t size);
+
   ucs::List<Question, Task> asked_;
+  std::list<size_t> unwanted_;  // The bytes still to come for each of those gets.
+  bool heard_ = false;
 };
 
 // Logs the target's refusal of an access, and returns its status.

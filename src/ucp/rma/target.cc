@@ -47,6 +47,7 @@ class GetReply final : public Operation {
 
 void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
   const auto address = wire::take<uint64_t>(payload);
+  ++origin.rma().unanswered_taken;
   const ucs_status_t status = within(origin, token, {address, payload.size()}, Extent::kWrite, [&](auto memory) {
     ucs::copy(memory.data(), payload);
     return UCS_OK;
@@ -65,6 +66,7 @@ void serve_express(Endpoint& origin, uct::RingReader& ring) {
         uint64_t address = 0;
         if (!ucs::take(payload, address) || !allowed(token, {address, payload.size()}, Extent::kWrite)) return false;
         ucs::copy_short(reinterpret_cast<void*>(address), payload);
+        ++origin.rma().unanswered_taken;
         return true;
       });
   ring.take_short(
@@ -92,10 +94,6 @@ void serve_get(Endpoint& origin, uint64_t token, wire::Range range) {
   origin.outbox().queue_reply(Task::make<GetReply>(origin, token, range));
 }
 
-void serve_check(Endpoint& origin, uint64_t token, wire::Range range) {
-  origin.outbox().reply(wire::kAnswer, 0, within(origin, token, range, Extent::kRead, [](auto) { return UCS_OK; }));
-}
-
 void serve_atomic(Endpoint& origin, uint64_t token, const wire::Atomic& atomic) {
   wire::expect(well_formed(atomic));
   uint64_t before = 0;
@@ -104,11 +102,9 @@ void serve_atomic(Endpoint& origin, uint64_t token, const wire::Atomic& atomic) 
         before = perform(atomic, memory.data());
         return UCS_OK;
       });
-  if (atomic.fetch != 0) {
-    origin.outbox().reply(wire::kAnswer, before, status);
-  } else if (status != UCS_OK) {
-    origin.outbox().reply(wire::kFault, 0, status);
-  }
+  if (atomic.fetch != 0) return origin.outbox().reply(wire::kAnswer, before, status);
+  ++origin.rma().unanswered_taken;
+  if (status != UCS_OK) origin.outbox().reply(wire::kFault, 0, status);
 }
 
 }  // namespace ucp

@@ -13,7 +13,6 @@ void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload);
 void serve_express(Endpoint& origin, uct::RingReader& ring);
 void serve_put_from(Endpoint& origin, uint64_t token, const wire::FarRange& far);
 void serve_get(Endpoint& origin, uint64_t token, wire::Range range);
-void serve_check(Endpoint& origin, uint64_t token, wire::Range range);
 void serve_atomic(Endpoint& origin, uint64_t token, const wire::Atomic& atomic);
 
 }  // namespace ucp

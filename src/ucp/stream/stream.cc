@@ -122,7 +122,8 @@ void Stream::complete_first(ucs_status_t status) {
 
 void Stream::refresh() {
   if (!offered_.empty() && endpoint_.lane() != nullptr) {
-    while (receives_.empty() && !offered_.empty() && !endpoint_.worker().messages().over_budget()) fetch_into_memory();
+    while (receives_.empty() && !offered_.empty() && endpoint_.worker().messages().has_room(offered_.front()->length()))
+      fetch_into_memory();
     if (!receives_.empty() && !direct_ && first_is_offered()) {
       inbox_.front().length() <= receives_.front().buffer.left() ? fetch_into_first_receive() : fetch_into_memory();
     }

@@ -1,5 +1,6 @@
 #include "ucp/tag/matcher.h"
 
+#include "ucp/core/endpoint.h"
 #include "ucp/proto/fetch.h"
 
 namespace ucp {
@@ -19,10 +20,8 @@ void TagMatcher::on_message(MessagePtr message) {
 }
 
 void TagMatcher::on_retracted(const Endpoint& from, uint64_t offer_id) {
-  for (Message& message : unexpected_.all()) {
-    if (message.offer.id != offer_id || message.sender() != &from) continue;
-    return unexpected_.take(message)->acknowledge(UCS_ERR_CANCELED);
-  }
+  if (Message* message = unexpected_.find_offer(from.id(), offer_id))
+    unexpected_.take(*message)->acknowledge(UCS_ERR_CANCELED);
 }
 
 [[gnu::noinline]] ucs_status_t TagMatcher::receive_now(Request& request, MessagePtr message) {

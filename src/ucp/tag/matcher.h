@@ -46,7 +46,7 @@ class TagMatcher {
     request.tag_mask = mask;
     posted_.add(request);
   }
-  bool has_unexpected() { return !unexpected_.all().empty(); }
+  bool has_unexpected() const { return !unexpected_.empty(); }
 
   // With `remove`, the message is set aside for receive_probed().
   Message* probe(ucp_tag_t tag, ucp_tag_t mask, bool remove);

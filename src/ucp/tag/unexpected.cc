@@ -14,6 +14,7 @@ void UnexpectedMessages::add(MessagePtr message) {
   Message& added = all_.adopt(std::move(message));
   try {
     for (size_t index = 0; index < indexes_.size(); ++index) enter(added, index);
+    if (knows_offers_) note_offer(added);
   } catch (const std::bad_alloc&) {
     drop_indexes();
   }
@@ -44,8 +45,23 @@ MessagePtr UnexpectedMessages::take(Message& message) {
   for (IndexEntry& entry : message.index_entries) indexes_[entry.index].remove(message.word, entry);
   message.index_entries.clear();
   MessagePtr taken = MessageList::take(message);
-  if (all_.empty()) indexes_.clear();
+  if (knows_offers_) offers_.erase({taken->sender_id(), taken->offer.id});
+  if (all_.empty()) drop_indexes();
   return taken;
+}
+
+Message* UnexpectedMessages::find_offer(uint64_t sender_id, uint64_t offer_id) {
+  if (!knows_offers_) {
+    offers_.clear();
+    for (Message& message : all_) note_offer(message);
+    knows_offers_ = true;
+  }
+  const auto found = offers_.find({sender_id, offer_id});
+  return found != offers_.end() ? found->second : nullptr;
+}
+
+void UnexpectedMessages::note_offer(Message& message) {
+  if (message.offer.id != 0) offers_[{message.sender_id(), message.offer.id}] = &message;
 }
 
 void UnexpectedMessages::enter(Message& message, size_t index) {
@@ -59,6 +75,7 @@ void UnexpectedMessages::enter(Message& message, size_t index) {
 void UnexpectedMessages::drop_indexes() {
   for (Message& message : all_) message.index_entries.clear();
   indexes_.clear();
+  knows_offers_ = false;
 }
 
 }  // namespace ucp

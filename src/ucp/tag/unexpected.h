@@ -4,6 +4,7 @@
 // up to date until the list is empty.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "ucp/proto/message.h"
@@ -19,14 +20,19 @@ class UnexpectedMessages {
   Message* find(ucp_tag_t tag, ucp_tag_t mask) { return all_.empty() ? nullptr : search(tag, mask); }
 
   MessagePtr take(Message& message);
-  MessageList& all() { return all_; }
+  bool empty() const { return all_.empty(); }
+  // Null unless that offer is waiting here.
+  Message* find_offer(uint64_t sender_id, uint64_t offer_id);
 
  private:
   Message* search(ucp_tag_t tag, ucp_tag_t mask);
   void enter(Message& message, size_t index);
+  void note_offer(Message& message);
   void drop_indexes();
 
   MessageList all_;
+  std::map<std::pair<uint64_t, uint64_t>, Message*> offers_;  // Only once a sender has asked for one back.
+  bool knows_offers_ = false;
   std::vector<KeyedQueues<IndexEntry>> indexes_;
 };
 

@@ -15,7 +15,7 @@ const uct::LaneTraits* Route::next_traits() const {
 }
 
 std::unique_ptr<uct::Lane> Route::connect_next(uint64_t pair) {
-  while (next_traits() != nullptr) {
+  if (next_traits() != nullptr) {
     uct::Transport& transport = *worker_.transports()[next_++];
     skip_hopeless();
     ucs::Bytes address;

@@ -17,10 +17,11 @@ class Route {
   // Of the transport to be tried next, or null.
   const uct::LaneTraits* next_traits() const;
 
-  // Null if none is left. The lane may yet fail to connect.
+  // Tries one transport. Null if that failed at once or none is left. The lane may yet fail to connect.
   std::unique_ptr<uct::Lane> connect_next(uint64_t pair);
   void note_failure(const uct::LaneTraits& transport, std::string_view reason);
 
+  bool was_tried() const { return !failed_attempts_.empty(); }
   // Why each transport was given up.
   std::string failures() const;
 

@@ -28,7 +28,7 @@ Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 
-Mapping Mapping::of_sealed_file(const Descriptor& file, size_t size, int protection) {
+Mapping Mapping::of_sealed_file(const Descriptor& file, size_t size, int protection, bool inheritable) {
   struct stat facts {};
   const int seals = fcntl(file.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &facts) != 0 ||
@@ -36,7 +36,7 @@ Mapping Mapping::of_sealed_file(const Descriptor& file, size_t size, int protect
     throw Error(UCS_ERR_SHMEM_SEGMENT, "the peer's shared memory is unsealed or too short");
   }
   Mapping mapping(nullptr, size, protection, MAP_SHARED, file.get());
-  madvise(mapping.data_, size, MADV_DONTFORK);
+  if (!inheritable) madvise(mapping.data_, size, MADV_DONTFORK);
   return mapping;
 }
 

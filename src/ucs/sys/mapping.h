@@ -29,8 +29,9 @@ class Mapping {
   ~Mapping();
 
   // Maps the first `size` bytes of a file that may come from a peer: it must be sealed and long enough.
-  // A forked child does not inherit the mapping.
-  static Mapping of_sealed_file(const Descriptor& file, size_t size, int protection = PROT_READ | PROT_WRITE);
+  // A forked child gets the mapping only if it is `inheritable`, and must otherwise never destroy this object.
+  static Mapping of_sealed_file(const Descriptor& file, size_t size, int protection = PROT_READ | PROT_WRITE,
+                                bool inheritable = false);
 
   template <typename T = std::byte>
   T* get() const {

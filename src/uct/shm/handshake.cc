@@ -75,6 +75,8 @@ ucs::Descriptor connect_socket(uint64_t worker) {
 
 bool peer_is_this_user(int socket) { return credentials_of(socket).uid == geteuid(); }
 
+pid_t peer_process(int socket) { return credentials_of(socket).pid; }
+
 Sent send_greeting(int socket, const Greeting& greeting, const ucs::Descriptor& segment,
                    const ucs::Descriptor& doorbell) {
   Packet packet;
@@ -111,8 +113,7 @@ std::optional<Introduction> receive_greeting(int socket, bool& hung_up) {
     errno = EMFILE;
     ucs::throw_errno("cannot take the peer's shared memory");
   }
-  return Introduction{packet.greeting, credentials_of(socket).pid,
-                      ucs::Mapping::of_sealed_file(segment, sizeof(Segment)),
+  return Introduction{packet.greeting, peer_process(socket), ucs::Mapping::of_sealed_file(segment, sizeof(Segment)),
                       ucs::Mapping::of_sealed_file(doorbell, sizeof(Doorbell))};
 }
 

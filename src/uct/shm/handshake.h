@@ -53,6 +53,8 @@ ucs::Descriptor bind_socket(uint64_t worker);
 ucs::Descriptor connect_socket(uint64_t worker);
 
 bool peer_is_this_user(int socket);
+// Zero if it is not visible here.
+pid_t peer_process(int socket);
 
 enum class Sent { kYes, kLater, kPeerGone };
 Sent send_greeting(int socket, const Greeting& greeting, const ucs::Descriptor& segment,

@@ -56,7 +56,7 @@ void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
   notify(own_->reader_wants_bell);
   // The express way has no fence, and looks at the flag before the record instead of after it. That is
   // good enough for a peer that never sleeps.
-  if (!peer_may_sleep_ && !slot_.takes(0)) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell);
+  if (!peer_may_sleep_) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell, !slot_.takes(0));
 }
 
 // The peer raises the flag, fences and looks for work; this side makes work and looks at the flag.
@@ -115,12 +115,12 @@ unsigned ShmLane::receive() {
   if (control.size() > SlotLine::kMaxPayload) [[unlikely]]
     return fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
   worked_ = true;
-  writer_.close_express();  // So that the reply takes the slot.
+  writer_.close_express_to_short_records();  // So that the reply takes the slot.
   slot_.deliver(control, owner());
 }
 
 ucs_status_t ShmLane::read(std::span<std::byte> to, uint64_t from) {
-  if (peers_ == nullptr) return UCS_ERR_CONNECTION_RESET;
+  if (stopped_) return UCS_ERR_CONNECTION_RESET;
   while (!to.empty()) {
     if (!copy_.may_read()) return UCS_ERR_UNSUPPORTED;
     const auto part = to.first(std::min(to.size(), JointCopy::kMaxLength));
@@ -128,7 +128,7 @@ ucs_status_t ShmLane::read(std::span<std::byte> to, uint64_t from) {
     const bool copied = copy_.finish(own_->job);
     // The peer raises this before it lets its user have the buffer back, so it is checked after the copy.
     ucs::full_fence();
-    if (peers_->withdrawn.load(std::memory_order_relaxed)) return UCS_ERR_CONNECTION_RESET;
+    if (peers_ != nullptr && peers_->withdrawn.load(std::memory_order_relaxed)) return UCS_ERR_CONNECTION_RESET;
     if (!copied) return UCS_ERR_UNSUPPORTED;
     to = to.subspan(part.size());
     from += part.size();

@@ -26,6 +26,7 @@ void ShmLane::call(uint64_t secret) {
   secret_ = secret;
   ucs::Descriptor socket = connect_socket(key_.peer);
   if (socket) {
+    copy_.set_peer(peer_process(socket.get()), false);  // Its memory can be read before it answers.
     socket_ = watch(std::move(socket));
     greet();
   }
@@ -65,7 +66,7 @@ void ShmLane::greet() {
   greeting.bell = number_;
   if (send_greeting(socket_->fd(), greeting, segment_file_, transport_.doorbell_file()) != Sent::kYes) return;
   greeted_ = true;
-  if (peers_memory_) segment_file_ = {};
+  if (peers_memory_ || leader_) segment_file_ = {};  // Only a follower may have to greet again.
   writer_.set_open(true);
   if (leader_) slot_.attach(own_->slot, true);
 }

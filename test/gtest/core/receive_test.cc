@@ -42,7 +42,7 @@ TEST_F(Malformed, FailsThatEndpointOnly) {
       {push, {wire::kData, wire::kPushed, Data(17)}},
       {push, {wire::kAbandon, wire::kPushed, ok}}};
   for (const uct::Kind kind : {wire::kTagOffer, wire::kAmOffer, wire::kStreamOffer, wire::kTagSync, wire::kPull,
-                               wire::kDone, wire::kPut, wire::kPutFrom, wire::kGet, wire::kCheck, wire::kAtomic}) {
+                               wire::kDone, wire::kPut, wire::kPutFrom, wire::kGet, wire::kAtomic}) {
     cases.push_back({{kind, 0, Data(7)}});
   }
   for (const auto& records : cases) {
