@@ -1,8 +1,7 @@
 #include "ucs/async/service_thread.h"
 
-#include <pthread.h>
-
 #include <array>
+#include <cerrno>
 #include <csignal>
 
 #include "ucs/util/error.h"
@@ -28,12 +27,17 @@ class SignalsBlocked : Pinned {
 
 ServiceThread::ServiceThread() : stop_watch_(poller_, stop_.fd(), EPOLLIN, [this] { stopping_ = true; }) {
   const SignalsBlocked blocked;
-  thread_ = std::thread([this] { serve(); });
+  const auto run = [](void* self) -> void* {
+    static_cast<ServiceThread*>(self)->serve();
+    return nullptr;
+  };
+  errno = pthread_create(&thread_, nullptr, run, this);
+  if (errno != 0) throw_errno("pthread_create");
 }
 
 ServiceThread::~ServiceThread() {
   stop_.raise();
-  thread_.join();
+  pthread_join(thread_, nullptr);
 }
 
 void ServiceThread::serve() {

@@ -2,8 +2,9 @@
 // handlers never call the user.
 #pragma once
 
+#include <pthread.h>
+
 #include <mutex>
-#include <thread>
 
 #include "ucs/async/event.h"
 #include "ucs/async/poller.h"
@@ -27,7 +28,7 @@ class ServiceThread : Pinned {
   Event stop_;
   bool stopping_ = false;
   Watch stop_watch_;
-  std::thread thread_;
+  pthread_t thread_{};  // The heap state of a std::thread would be a leak in every forked child.
 };
 
 }  // namespace ucs

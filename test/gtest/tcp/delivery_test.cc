@@ -36,6 +36,9 @@ class TcpDelivery : public testing::Test {
 
   // The sender is a process that ends in that way straight after its burst.
   void expect_burst_to_outlive(size_t count, void (*leave)(int)) {
+#ifdef __SANITIZE_THREAD__
+    GTEST_SKIP() << "ThreadSanitizer cannot start threads in the child of a process that has some";
+#endif
     ASSERT_EQ(fflush(nullptr), 0);
     const pid_t child = fork();
     if (child == 0) {
@@ -90,11 +93,9 @@ TEST_F(TcpDelivery, BulkRecordsGrowWhileTheSocketTakesThemAndShrinkWhenItDoesNot
   drive({&receiver_}, [&] { return !receiver_.adopted.empty() && receiver_.adopted.front()->received == end.sent; });
 }
 
-#ifndef __SANITIZE_THREAD__  // It allows no new thread in the child of a process that has several.
 TEST_F(TcpDelivery, LongBurstOutlivesExit) { expect_burst_to_outlive(60, std::exit); }
 
 TEST_F(TcpDelivery, ShortBurstOutlivesASuddenEnd) { expect_burst_to_outlive(30, _exit); }
-#endif
 
 TEST_F(TcpDelivery, QuietTransportIsLeftOutOfProgress) {
   Node sender = station();
