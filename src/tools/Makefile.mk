@@ -8,9 +8,10 @@ nodist_ucx_perftest_SOURCES = unity/PERFTEST.cc
 else
 ucx_perftest_SOURCES = $(PERFTEST_FILES)
 endif
+ucx_perftest_CXXFLAGS = $(AM_CXXFLAGS)
 # Optimising the instrumented code of CLI11 takes longer than all the tool's tests.
 if SANITIZER
-ucx_perftest_CXXFLAGS = $(AM_CXXFLAGS) -O0
+ucx_perftest_CXXFLAGS += -O0
 endif
 PERFTEST_FILES = \
 	src/tools/perftest/buffer.cc \

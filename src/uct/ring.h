@@ -22,8 +22,11 @@ struct Ring {
   static constexpr size_t kSize = size_t{4} << 20;  // What a position gains in one lap, however short.
   static constexpr size_t kMaxPayload = (size_t{32} << 10) + 128;
   static constexpr uint8_t kPrefix = 16;  // Header and word.
+  // From this size a record is followed by a gap of this size, which keeps the reader's hardware prefetcher
+  // out of the one that is being written.
+  static constexpr size_t kSpacedRecord = 2048;
   // What a record can take beyond its payload: the prefix, padding and the cleared next header.
-  static constexpr size_t kMaxOverhead = UINT8_MAX + ucs::kCacheLine + 8;
+  static constexpr size_t kMaxOverhead = UINT8_MAX + ucs::kCacheLine + kSpacedRecord + 8;
   static constexpr size_t kShortLap = size_t{256} << 10;
   static constexpr size_t kLongLap = kSize - kMaxPayload - kMaxOverhead;
   // From this size a payload starts on a cache line, where copies run fastest.
@@ -55,6 +58,7 @@ struct Ring {
   // pull a line away from the reader.
   static std::byte* after(std::byte* payload, size_t size) {
     if (size <= ucs::kShortCopy) return payload + ucs::round_up(size, 8);
+    if (size >= kSpacedRecord) size += kSpacedRecord;
     return reinterpret_cast<std::byte*>(ucs::round_up(reinterpret_cast<uintptr_t>(payload) + size, ucs::kCacheLine));
   }
   static std::atomic_ref<uint64_t> header_at(std::byte* record) {
@@ -106,12 +110,13 @@ class RingWriter : public RingCursor {
     std::byte* const next = Ring::after(payload, size);
     next_ = next;
     publish(payload - Ring::kPrefix, next, header, word);
-    claim_lines(next + kWriteAhead, size);
+    size <= ucs::kShortCopy ? ucs::prefetch_for_write(next + kWriteAhead) : claim_lines(next, size);
   }
 
   // Opens the express way as far as the known room goes, and for as long as `detour` is down.
   void open_express(uint8_t mark, const std::atomic<bool>& detour, bool for_short_records) {
-    const auto room = static_cast<ptrdiff_t>(std::min<int64_t>(limit_ - position(), lap_ - offset()) - kShortReach);
+    const auto to_limit = static_cast<ptrdiff_t>(limit_ - position());
+    const ptrdiff_t room = std::min(to_limit, static_cast<ptrdiff_t>(lap_ - offset())) - ptrdiff_t{kShortReach};
     medium_end_ = next_ + std::max<ptrdiff_t>(room, 0);
     express_end_ = for_short_records ? medium_end_ : next_;
     express_header_ = Ring::Header(0, mark, 0).bits();
@@ -147,12 +152,11 @@ class RingWriter : public RingCursor {
     move_to(end, end >= lap_);
     express_end_ = medium_end_ = next_;
     publish(record, next_, Ring::Header(kind, mark, size, prefix, end >= lap_).bits(), word);
-    if (size < kClaimBelow) claim_lines(next_ + ucs::kCacheLine, size + ucs::kCacheLine);
+    if (size < Ring::kSpacedRecord) claim_lines(next_, size);
   }
 
  private:
   static constexpr size_t kWriteAhead = 4 * ucs::kCacheLine;
-  static constexpr size_t kClaimBelow = 2048;  // Longer copies overwrite whole lines without fetching them.
   static constexpr int64_t kShortReach = Ring::kPrefix + ucs::kShortCopy + 8;
 
   uint8_t prefix_for(size_t room) const {
@@ -161,8 +165,8 @@ class RingWriter : public RingCursor {
   }
 
   // For the next record, if it is like the last: the reader's cache still has those lines from the lap before.
-  [[gnu::always_inline]] static void claim_lines(const std::byte* from, size_t size) {
-    for (size_t line = 0; line <= size; line += ucs::kCacheLine) ucs::prefetch_for_write(from + line);
+  [[gnu::always_inline]] static void claim_lines(const std::byte* next, size_t size) {
+    for (size_t line = 0; line <= size; line += ucs::kCacheLine) ucs::prefetch_for_write(next + ucs::kCacheLine + line);
   }
 
   [[gnu::always_inline]] static void publish(std::byte* record, std::byte* next, uint64_t header, uint64_t word) {
