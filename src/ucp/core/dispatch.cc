@@ -87,7 +87,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
     case wire::kThrottle:
       return outbox_.set_pressure(static_cast<uint8_t>(word));
     case wire::kClosed:
-      return on_peer_closed(word);
+      return on_peer_closed(word, wire::take<int64_t>(payload) != 0);
     case wire::kPut:
       return serve_put(*this, word, payload);
     case wire::kPutFrom:

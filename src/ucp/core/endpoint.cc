@@ -120,11 +120,13 @@ void Endpoint::retract_abandoned_offers() {
   }
 }
 
-void Endpoint::on_peer_closed(uint64_t unanswered_taken) {
+void Endpoint::on_peer_closed(uint64_t unanswered_taken, bool last_word) {
   peer_closed_ = true;
-  // Its last word is as good as the answer to a flush.
-  if (unanswered_taken == rma_.unanswered_sent && questions_.empty() && !outbox_.has_operations())
-    rma_.confirm(rma_.issued());
+  // If it has taken every put, that is as good as the answer to a flush.
+  if (unanswered_taken == rma_.unanswered_sent) {
+    if (questions_.empty() && !outbox_.has_operations()) rma_.confirm(rma_.issued());
+    if (last_word || exclusive_) questions_.answer_flushes();
+  }
   retract_abandoned_offers();
   if (exclusive_ || role_ == Role::kUnclaimed || role_ == Role::kClosed) {
     return end(UCS_ERR_CONNECTION_RESET, uct::FlushMode::kLocal);
@@ -138,7 +140,7 @@ void Endpoint::close_by_force() {
 }
 
 void Endpoint::shut_down() {
-  if (lane_ && !has_tasks()) outbox_.reply(wire::kClosed, rma_.unanswered_taken);
+  if (lane_ && !has_tasks()) outbox_.reply(wire::kClosed, rma_.unanswered_taken, 1);
   role_ = Role::kClosed;
   lent_ = false;
   end(UCS_ERR_CANCELED, uct::FlushMode::kLocal);

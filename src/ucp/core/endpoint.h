@@ -136,7 +136,7 @@ class Endpoint final : public ucp_ep,
   void handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept;
   inline void route(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);
-  void on_peer_closed(uint64_t unanswered_taken);
+  void on_peer_closed(uint64_t unanswered_taken, bool last_word);
   void retract_abandoned_offers();
   std::span<std::byte> landing(uint64_t word) override;
   void on_failure(ucs_status_t status, std::string_view reason) override;

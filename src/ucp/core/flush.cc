@@ -22,6 +22,7 @@ class Flush : public Question, uct::Completion {
     return status;
   }
 
+  bool only_confirms() const override { return true; }
   void finish(ucs_status_t status) override { Task::finish(conclude(status)); }
 
   // The final status, given the operation's own.

@@ -28,7 +28,7 @@ enum Kind : uct::Kind {
   kRetract,      // Offer id. Asks for kDone, with UCS_ERR_CANCELED if that tagged message is still unmatched.
 
   kThrottle,  // Pressure.
-  kClosed,    // RmaOrder::unanswered_taken. The user has closed the endpoint at that end.
+  kClosed,    // RmaOrder::unanswered_taken; non-zero if nothing more will follow. That end's user has closed.
 
   // The word of a one-sided operation is the token of the target's region.
   kPut,      // Address, then bytes. Answered only by kFault.

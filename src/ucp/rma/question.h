@@ -13,6 +13,9 @@ class Question : public Operation {
   // It has left the list of questions by now. By default this is the end of it.
   virtual void on_answer(ucs_status_t status, uint64_t value);
 
+  // Its answer would say no more than that everything before it has arrived.
+  virtual bool only_confirms() const { return false; }
+
   // For a get.
   virtual void on_data(ucs::Bytes /*data*/) { wire::reject(); }
   virtual std::span<std::byte> landing() { return {}; }
@@ -53,6 +56,12 @@ class Questions {
     target_is_away() ? drop_data(data.size()) : oldest().on_data(data);
   }
   std::span<std::byte> landing() { return empty() || target_is_away() ? std::span<std::byte>() : oldest().landing(); }
+
+  // For a target that has taken everything before them, and will never answer.
+  void answer_flushes() {
+    unwanted_.clear();
+    while (!empty() && oldest().only_confirms()) on_answer(UCS_OK, 0);
+  }
 
   // Whether the target has said nothing since the last such call.
   bool target_was_silent() { return !std::exchange(heard_, false); }

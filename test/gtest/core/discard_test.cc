@@ -20,7 +20,7 @@ class Discard : public Scripted {
   // Starts a discard that cancels, or one that drains, on a lane that gives these answers to flushes.
   Script& discard(uct::FlushMode mode, std::deque<ucs_status_t> answers, std::deque<ucs_status_t> to_pending = {}) {
     Peer& peer = connect();
-    if (mode == kLocal) play([&] { peer.script->deliver(wire::kClosed, 0); });
+    if (mode == kLocal) play([&] { peer.script->deliver(wire::kClosed, 0, ucs::bytes_of(int64_t{0})); });
     peer.script->flush_answers = std::move(answers);
     peer.script->pending_answers = std::move(to_pending);
     EXPECT_EQ((mode == kLocal ? close(peer) : force_close(peer)).status, UCS_OK);
@@ -480,7 +480,7 @@ TEST_F(Flush, ACloseWaitsForARendezvousAndAFlushDoesNot) {
   play([&] { peer.script->deliver(wire::kDone, offer.id, ucs::bytes_of(wire::Status{UCS_OK})); });
   EXPECT_EQ((Statuses{offered.status, closing.status}), Statuses(2, UCS_OK));
   EXPECT_EQ(peer.script->records.back().kind, wire::kClosed);
-  play([&] { peer.script->deliver(wire::kClosed, 0); });
+  play([&] { peer.script->deliver(wire::kClosed, 0, ucs::bytes_of(int64_t{0})); });
   expect_nothing_left();
 }
 

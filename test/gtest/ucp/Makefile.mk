@@ -11,6 +11,7 @@ else
 test_gtest_api_tests_SOURCES = $(API_TEST_FILES)
 endif
 API_TEST_FILES = \
+	test/gtest/ucp/absent_peer_test.cc \
 	test/gtest/ucp/am_test.cc \
 	test/gtest/ucp/bad_input_test.cc \
 	test/gtest/ucp/close_test.cc \

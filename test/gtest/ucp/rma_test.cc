@@ -1,5 +1,6 @@
 // Puts, gets and atomics on each kind of memory: results, ordering, and access that must be refused.
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "support/am_inbox.h"
@@ -56,6 +57,42 @@ TEST_P(Rma, PutAndGetEverySizeAtOddOffsets) {
     ASSERT_TRUE(same(View(landed).first(size), around.subspan(offset, size)));
     ASSERT_EQ(landed.back(), 0xee);
   }
+}
+
+TEST_P(Rma, PutAndGetGatherAndScatterIovEntries) {
+  const Bytes source = pattern(300 * kKiB + 5);
+  Buffer gathered(Layout::kIov, source);
+  put(pair_.ep, gathered, base_ + 3, window_.key).finish();
+  flush(pair_.ep).finish();
+  ASSERT_TRUE(same(window_.bytes().subspan(3, source.size()), source));
+
+  Buffer scattered(Layout::kIov, Bytes(source.size()));
+  get(pair_.ep, scattered, base_ + 3, window_.key).finish();
+  EXPECT_TRUE(same(scattered.contents(), source));
+}
+
+TEST_P(Rma, PutTakesAScatterGatherList) {
+  Bytes source = pattern(64);
+  const std::array<void*, 2> buffers{&source[0], &source[40]};
+  const std::array<size_t, 2> lengths{8, 24};
+  const std::array<uint64_t, 2> addresses{base_ + 100, base_};
+  const std::array<ucp_rkey_h, 2> keys{window_.key, window_.key};
+  const ucp_dt_local_sgl_t local{UCP_DT_LOCAL_SGL_FIELD_BUFFERS | UCP_DT_LOCAL_SGL_FIELD_LENGTHS,
+                                 buffers.data(),
+                                 lengths.data(),
+                                 nullptr,
+                                 nullptr,
+                                 nullptr};
+  const ucp_dt_remote_sgl_t remote{UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS | UCP_DT_REMOTE_SGL_FIELD_RKEYS,
+                                   addresses.data(), nullptr, keys.data()};
+  ucp_request_param_t param{};
+  param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE;
+  param.datatype = param.remote_datatype = ucp_dt_make_sgl();
+  param.remote = &remote;
+  ASSERT_EQ(wait(ucp_put_nbx(pair_.ep, &local, 2, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)), UCS_OK);
+  flush(pair_.ep).finish();
+  EXPECT_TRUE(same(window_.bytes().subspan(100, 8), View(source).first(8)));
+  EXPECT_TRUE(same(window_.bytes().first(24), View(source).subspan(40)));
 }
 
 // OpenSHMEM's non-blocking calls do this.
