@@ -102,7 +102,10 @@ TEST_P(DescriptorLimit, FailsOnlyTheConnectionBeingMade) {
   const Pair pair(config_);
   const Worker other(config_);
   const Bytes address = other.address();
-  expect_delivery(pair.ep, pair.receiver);
+  // A message can arrive while its sender still lacks the peer's half of the connection. An acknowledgement cannot.
+  const Op acknowledged = send_sync(pair.ep, {}, 1);
+  receive(pair.receiver, {}, 1).finish();
+  acknowledged.finish();
   StderrCapture errors;
   {
     const NoDescriptorsLeft exhausted;
