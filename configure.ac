@@ -95,7 +95,7 @@ AS_IF([test "$enable_sanitizer" = thread],
 AC_SUBST([WARNING_FLAGS])
 
 AS_IF([test "$enable_sanitizer$enable_valgrind" = nono],
-  [OPTIMIZE_FLAGS=-O2; : "${enable_lto=yes}"],
+  [OPTIMIZE_FLAGS='-O2 -DNDEBUG'; : "${enable_lto=yes}"],
   [OPTIMIZE_FLAGS=-O1])
 AC_SUBST([OPTIMIZE_FLAGS])
 

@@ -242,6 +242,23 @@ uint64_t feature_for(const wire::Atomic& atomic) { return atomic.size == 8 ? UCP
   });
 }
 
+// For a call that names its datatype and has no unusual attribute.
+bool is_plain_atomic(const ucp_request_param_t* param) {
+  constexpr uint32_t kTelling =
+      UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE;
+  return param != nullptr && (param->op_attr_mask & kTelling) == UCP_OP_ATTR_FIELD_DATATYPE;
+}
+
+[[gnu::noinline]] ucs_status_ptr_t any_atomic(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,
+                                              uint64_t address, ucp_rkey_h rkey, const ucp_request_param_t* param) {
+  if (is_plain_atomic(param)) {
+    const wire::Atomic atomic = atomic_of(opcode, buffer, count, width_of(*param), address, *param);
+    const auto attempt = [&](const Target& to) { return try_atomic(to, atomic, param->reply_buffer); };
+    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, address, attempt)) return nullptr;
+  }
+  return atomic_slowly(ep, opcode, buffer, count, address, rkey, param);
+}
+
 }  // namespace
 
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
@@ -270,24 +287,18 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t r
 
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,
                                    uint64_t remote_addr, ucp_rkey_h rkey, const ucp_request_param_t* param) {
-  // Adding to a 64-bit counter gets a copy of its own, in which most of the checks fold away.
-  const auto attempt = [&](ucp_atomic_op_t known, size_t width) __attribute__((always_inline)) {
-    const wire::Atomic atomic = atomic_of(known, buffer, count, width, remote_addr, *param);
-    const auto in_place = [&](std::byte * place) __attribute__((always_inline)) {
-      perform(atomic, place, param->reply_buffer);
+  // Adding to a 64-bit counter gets a path of its own, in which most of the checks fold away.
+  if (opcode == UCP_ATOMIC_OP_ADD && is_plain_atomic(param) && param->datatype == ucp_dt_make_contig(8) && count == 1 &&
+      buffer != nullptr && remote_addr % 8 == 0) [[likely]] {
+    const bool fetch = has(*param, UCP_OP_ATTR_FIELD_REPLY_BUFFER);
+    const auto add = [&](std::byte * place) __attribute__((always_inline)) {
+      const uint64_t before =
+          std::atomic_ref(*reinterpret_cast<uint64_t*>(place)).fetch_add(ucs::load<uint64_t>(buffer));
+      if (fetch) ucs::store(param->reply_buffer, before);
     };
-    return well_formed(atomic) &&
-           try_in_place(ep, feature_for(atomic), rkey, remote_addr, width, rights_for(atomic), in_place);
-  };
-  constexpr uint32_t kTelling =
-      UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE;
-  if (param != nullptr && (param->op_attr_mask & kTelling) == UCP_OP_ATTR_FIELD_DATATYPE) [[likely]] {
-    if (param->datatype == ucp_dt_make_contig(8) && opcode == UCP_ATOMIC_OP_ADD) [[likely]] {
-      if (attempt(UCP_ATOMIC_OP_ADD, 8)) [[likely]]
-        return nullptr;
-    } else if (attempt(opcode, width_of(*param))) {
+    if ((!fetch || param->reply_buffer != nullptr) &&
+        try_in_place(ep, UCP_FEATURE_AMO64, rkey, remote_addr, 8, Extent::kRead | Extent::kWrite, add)) [[likely]]
       return nullptr;
-    }
   }
-  return atomic_slowly(ep, opcode, buffer, count, remote_addr, rkey, param);
+  return any_atomic(ep, opcode, buffer, count, remote_addr, rkey, param);
 }
