@@ -67,7 +67,7 @@ TEST_F(AbsentPeer, StreamDataOutlivesItsSenderAndPrecedesTheEndpoint) {
   const Bytes senders_address = there_->address();
   const Bytes source = pattern(100);
   {
-    const Worker reader(Config(Transport::kAll));
+    const Worker reader(Config{Transport::kAll});
     {
       const Driving only{*there_};
       Endpoint to_reader(*there_, reader.address());
