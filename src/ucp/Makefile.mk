@@ -48,6 +48,7 @@ CORE_FILES += \
 	src/ucp/core/worker.h \
 	src/ucp/dt/buffer.cc \
 	src/ucp/dt/buffer.h \
+	src/ucp/proto/copy_tuner.h \
 	src/ucp/proto/fetch.cc \
 	src/ucp/proto/fetch.h \
 	src/ucp/proto/message.cc \
@@ -55,6 +56,7 @@ CORE_FILES += \
 	src/ucp/proto/selection.h \
 	src/ucp/proto/send.cc \
 	src/ucp/proto/send.h \
+	src/ucp/proto/unwanted.h \
 	src/ucp/proto/wire.h \
 	src/ucp/rma/atomic.h \
 	src/ucp/rma/key.cc \
@@ -62,7 +64,6 @@ CORE_FILES += \
 	src/ucp/rma/order.h \
 	src/ucp/rma/origin.cc \
 	src/ucp/rma/origin.h \
-	src/ucp/rma/put_tuner.h \
 	src/ucp/rma/question.cc \
 	src/ucp/rma/question.h \
 	src/ucp/rma/region.cc \

@@ -112,6 +112,9 @@ class Lane : ucs::Pinned {
     return UCS_ERR_UNSUPPORTED;
   }
 
+  // Of a lane that reads: true only if every record that the peer has sent so far has been delivered.
+  virtual bool drained() { return false; }
+
   // UCS_OK: done. UCS_INPROGRESS: `completion` is called once, also if the lane fails first.
   // UCS_ERR_NO_RESOURCE: ask again when there is room. Anything else: the lane has failed.
   // Several may be in progress and complete in order; a kCancel ends earlier ones with UCS_ERR_CANCELED.

@@ -75,9 +75,9 @@ void Endpoint::on_express(uct::RingReader& ring) {
     case wire::kStreamOffer:
       return on_offer(*this, wire::message_for(static_cast<wire::Kind>(kind)), word, payload);
     case wire::kData:
-      return fetches_.oldest(word).on_data(payload);
+      return fetches_.on_data(word, payload);
     case wire::kAbandon:
-      return fetches_.oldest(word).on_abandoned(wire::take_status(payload));
+      return fetches_.on_abandoned(word, wire::take_status(payload));
     case wire::kPull:
       return on_pull(*this, word, wire::take<uint64_t>(payload));
     case wire::kDone:

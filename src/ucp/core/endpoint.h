@@ -14,7 +14,6 @@
 #include "ucp/core/outbox.h"
 #include "ucp/proto/fetch.h"
 #include "ucp/rma/order.h"
-#include "ucp/rma/put_tuner.h"
 #include "ucp/rma/question.h"
 #include "ucs/net/address.h"
 #include "uct/transport.h"
@@ -110,7 +109,7 @@ class Endpoint final : public ucp_ep,
   void track_offer(Task& send) { offers_.push_back(send); }
   Fetches& fetches() { return fetches_; }
   RmaOrder& rma() { return rma_; }
-  PutTuner& put_tuner() { return put_tuner_; }
+  CopyTuner& put_tuner() { return put_tuner_; }
   Questions& questions() { return questions_; }
   Stream& stream();
   bool has_unread_stream() const;
@@ -158,7 +157,7 @@ class Endpoint final : public ucp_ep,
   std::unique_ptr<SocketEnds> exclusive_;
   Fetches fetches_;
   Questions questions_;
-  PutTuner put_tuner_;
+  CopyTuner put_tuner_;
   ucs::List<Task, Task> offers_, other_tasks_;
 
   uint64_t id_;

@@ -50,18 +50,19 @@ void EndpointTable::note_in_use(Endpoint& endpoint) {
   if (!endpoint.ucs::Link<InUse>::is_linked()) in_use_.push_back(endpoint);
 }
 
-unsigned EndpointTable::finish_gets_unaided(bool only_if_silent) {
+unsigned EndpointTable::finish_unaided(bool only_if_silent) {
   decltype(asking_) asking;
   asking.swap(asking_);
   unsigned finished = 0;
   ucs::drain(asking, [&](Endpoint& endpoint) {
     Questions& questions = endpoint.questions();
-    if (questions.empty() || endpoint.lane() == nullptr || !endpoint.lane()->traits().reads) return;
-    if (only_if_silent && !questions.target_was_silent()) return note_asking(endpoint);
-    const unsigned count = questions.finish_unaided(endpoint);
-    if (count != 0) endpoint.outbox().pump();
-    if (only_if_silent && !questions.empty()) note_asking(endpoint);
-    finished += count;
+    Fetches& fetches = endpoint.fetches();
+    if (endpoint.lane() == nullptr || !endpoint.lane()->traits().reads) return;
+    const unsigned before = finished;
+    if (!only_if_silent || questions.target_was_silent()) finished += questions.finish_unaided(endpoint);
+    if (!only_if_silent || fetches.sender_was_silent()) finished += fetches.finish_unaided(endpoint);
+    if (finished != before) endpoint.outbox().pump();
+    if (only_if_silent && (!questions.empty() || fetches.awaits(wire::kPulled))) note_asking(endpoint);
   });
   return finished;
 }

@@ -30,14 +30,14 @@ class EndpointTable : ucs::Pinned {
   ucs::List<Endpoint, InUse>& in_use() { return in_use_; }
   void note_in_use(Endpoint& endpoint);
 
-  // For one that has sent a get to a peer, which may be in no hurry to answer.
+  // For one that has asked a peer for data, which may be in no hurry to answer.
   void note_asking(Endpoint& endpoint) {
     if (!endpoint.ucs::Link<Asking>::is_linked()) asking_.push_back(endpoint);
   }
   bool any_asking() const { return !asking_.empty(); }
-  // Does those gets without their targets, where it can: all of them, or those whose target has been
+  // Reads that data without the peers, where it can: all of it, or that of the peers that have been
   // silent since the last call. Runs callbacks, and returns how many it finished.
-  unsigned finish_gets_unaided(bool only_if_silent);
+  unsigned finish_unaided(bool only_if_silent);
 
   // A later lane with its key belongs to a new endpoint.
   void unpair(Endpoint& endpoint);

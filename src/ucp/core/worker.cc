@@ -152,7 +152,7 @@ unsigned Worker::progress() noexcept {
     events = poll();
     yield = ucs::IdlePolicy::should_yield(events != 0);
     if (yield && endpoints_.any_asking()) [[unlikely]]
-      events = endpoints_.finish_gets_unaided(true);
+      events = endpoints_.finish_unaided(true);
   } catch (...) {
     ucs::report_exception("ucp_worker_progress");
   }
@@ -196,7 +196,7 @@ void Worker::clean_up() {
 bool Worker::arm() {
   reactor_.keep_polling(kPollsAfterArming);
   // A target that is not making progress would never wake this worker.
-  if (endpoints_.any_asking()) defer(gets_before_sleep_);
+  if (endpoints_.any_asking()) defer(reads_before_sleep_);
   if (wakeup_->take_signal() || !deferred_.empty() || !cleanup_.empty()) return false;
   for (const auto& transport : transports_) {
     if (!transport->arm()) return false;

@@ -127,9 +127,9 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   }
 
  private:
-  struct UnaidedGets final : ucs::Callback {
-    explicit UnaidedGets(EndpointTable& table) : endpoints(table) {}
-    void run() override { endpoints.finish_gets_unaided(false); }
+  struct UnaidedReads final : ucs::Callback {
+    explicit UnaidedReads(EndpointTable& table) : endpoints(table) {}
+    void run() override { endpoints.finish_unaided(false); }
     EndpointTable& endpoints;
   };
 
@@ -176,7 +176,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   std::unique_ptr<cm::Desk> desk_;
   EndpointTable endpoints_;
   Discards discards_;
-  UnaidedGets gets_before_sleep_{endpoints_};
+  UnaidedReads reads_before_sleep_{endpoints_};
 };
 
 }  // namespace ucp

@@ -46,7 +46,13 @@ void Fetch::run() {
   Outbox& outbox = endpoint().outbox();
   const bool staged = target_.is_generic() && (offer_.flags & wire::Offer::kPieces) == 0;
   if (staged && !staging_) staging_.reset(new (std::nothrow) std::byte[offer_.length]);
-  const ucs_status_t status = staged && !staging_ ? UCS_ERR_NO_MEMORY : read(*lane);
+  if (received_ == 0 && has_choice(*lane)) {
+    timed_ = true;
+    by_records_ = endpoint().fetches().tuner().prefers_records();
+    began_ = ucs::Clock::now();
+    if (by_records_) endpoint().worker().endpoints().note_asking(endpoint());
+  }
+  const ucs_status_t status = staged && !staging_ ? UCS_ERR_NO_MEMORY : by_records_ ? UCS_ERR_UNSUPPORTED : read(*lane);
   if (status == UCS_INPROGRESS) return endpoint().worker().defer(*this);
   if (status == UCS_ERR_UNSUPPORTED) {
     ucs::Link<Task>::unlink();
@@ -55,6 +61,23 @@ void Fetch::run() {
   }
   outbox.reply(wire::kDone, offer_.id, status);
   status == UCS_OK ? conclude() : finish(status);
+}
+
+// Between reading and pulling. A worker that may sleep always reads, as does one that sent to itself.
+bool Fetch::has_choice(const uct::Lane& lane) {
+  const Worker& worker = endpoint().worker();
+  return offer_.address != 0 && left() > lane.traits().eager_limit && landing().size() == left() &&
+         !worker.may_sleep() && endpoint().key().peer != worker.id().uid;
+}
+
+// The sender has its buffer back once it has sent the last record. If none is waiting after the read,
+// that had not happened.
+bool Fetch::read_unaided(uct::Lane& lane) {
+  if (!by_records_ || lane.read(landing(), offer_.address + received_) != UCS_OK || !lane.drained()) return false;
+  advance(left());
+  timed_ = false;
+  endpoint().outbox().reply(wire::kDone, offer_.id, UCS_OK);
+  return true;
 }
 
 // UCS_ERR_UNSUPPORTED: the rest must be sent.
@@ -101,7 +124,21 @@ void Fetch::on_abandoned(ucs_status_t status) {
   finish(status);
 }
 
-void Fetch::conclude() { finish(staging_ ? target_.unpack({staging_.get(), offer_.length}) : unpack_status_); }
+void Fetch::conclude() {
+  if (timed_) endpoint().fetches().tuner().count(by_records_, offer_.length, began_);
+  finish(staging_ ? target_.unpack({staging_.get(), offer_.length}) : unpack_status_);
+}
+
+unsigned Fetches::finish_unaided(const Endpoint& receiver) {
+  unsigned finished = 0;
+  for (; awaits(wire::kPulled) && receiver.lane() != nullptr; ++finished) {
+    Fetch& fetch = oldest(wire::kPulled);
+    if (!unwanted_.add_if(fetch.left(), [&] { return fetch.read_unaided(*receiver.lane()); })) break;
+    tuner_.give_up_records();
+    fetch.conclude();
+  }
+  return finished;
+}
 
 void Fetches::abort(ucs_status_t status) {
   for (auto* list : {&awaiting_[wire::kPulled], &reading_, &awaiting_[wire::kPushed]}) {

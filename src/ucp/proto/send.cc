@@ -27,17 +27,22 @@ class Send final : public Operation {
     endpoint().on_exchange_over();
   }
 
-  // Null unless it is this endpoint's and waits for an answer.
+  // Null unless it is this endpoint's, and has made an offer.
   static Send* find(Endpoint& endpoint, uint64_t id) {
     const auto& offers = endpoint.worker().offers().by_id;
     const auto found = offers.find(id);
     auto* send = found != offers.end() ? static_cast<Send*>(found->second) : nullptr;
-    return send != nullptr && &send->endpoint() == &endpoint && send->stage_ == Stage::kOffered ? send : nullptr;
+    return send != nullptr && &send->endpoint() == &endpoint ? send : nullptr;
   }
 
   bool all_or_nothing() const override { return !envelope_.synchronous && choose() == Protocol::kWhole; }
 
   ucs_status_t advance(uct::Lane& lane) override {
+    if (stage_ == Stage::kOvertaken) {
+      return lane.send(wire::kAbandon, wire::kPulled, ucs::bytes_of(wire::Status{UCS_ERR_CANCELED}))
+                 ? UCS_OK
+                 : UCS_ERR_NO_RESOURCE;
+    }
     if (stage_ != Stage::kNew) return send_data(lane);
     Outbox& outbox = endpoint().outbox();
     if (envelope_.kind == wire::kAm && (outbox.pressure() & wire::kHoldAms) != 0) return UCS_ERR_BUSY;
@@ -54,14 +59,23 @@ class Send final : public Operation {
   }
 
   void pull(uint64_t offset) {
-    wire::expect(offset < body_.left() && offset <= body_.window().size());
+    wire::expect(stage_ == Stage::kOffered && offset < body_.left() && offset <= body_.window().size());
     body_.skip(offset);
     stage_ = Stage::kPulled;
     endpoint().outbox().queue_reply(*this);
   }
 
+  void on_done(ucs_status_t status) {
+    if (stage_ == Stage::kOffered) return finish(status);
+    // The receiver tired of waiting and read the rest. It must still be told where the data stops.
+    wire::expect(stage_ == Stage::kPulled && status == UCS_OK);
+    stage_ = Stage::kOvertaken;
+  }
+
+  void finish(ucs_status_t status) override { Task::finish(stage_ == Stage::kOvertaken ? UCS_OK : status); }
+
  private:
-  enum class Stage : uint8_t { kNew, kPushing, kOffered, kPulled };
+  enum class Stage : uint8_t { kNew, kPushing, kOffered, kPulled, kOvertaken };
 
   size_t prefix() const { return envelope_.synchronous ? sizeof id_ : envelope_.header.size(); }
 
@@ -167,8 +181,10 @@ void on_pull(Endpoint& endpoint, uint64_t id, uint64_t offset) {
 
 void on_done(Endpoint& endpoint, uint64_t id, ucs_status_t status) {
   Send* send = Send::find(endpoint, id);
-  wire::expect(send != nullptr);
-  send->finish(status);
+  // A pulled send may have finished while this was on its way.
+  const OpenOffers& offers = endpoint.worker().offers();
+  wire::expect(send != nullptr || (id != 0 && id <= offers.last_id && !offers.by_id.contains(id)));
+  if (send != nullptr) send->on_done(status);
 }
 
 }  // namespace ucp

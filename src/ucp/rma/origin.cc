@@ -101,7 +101,7 @@ class Put final : public Question {
 
  private:
   void report_time() {
-    if (timed_bytes_ != 0) endpoint().put_tuner().count(by_records_, timed_bytes_, ucs::Clock::now() - began_);
+    if (timed_bytes_ != 0) endpoint().put_tuner().count(by_records_, timed_bytes_, began_);
   }
   size_t slice() const { return std::min(data_.size(), kFarSlice); }
   void skip(size_t size) {

@@ -32,17 +32,10 @@ unsigned Questions::finish_unaided(const Endpoint& origin) {
   unsigned finished = 0;
   for (; !empty() && origin.lane() != nullptr; ++finished) {
     Question& question = oldest();
-    std::list<size_t> owed{question.landing().size()};
-    if (!question.read_unaided(*origin.lane())) break;
-    unwanted_.splice(unwanted_.end(), owed);
+    if (!unwanted_.add_if(question.landing().size(), [&] { return question.read_unaided(*origin.lane()); })) break;
     question.finish(UCS_OK);
   }
   return finished;
-}
-
-void Questions::drop_data(size_t size) {
-  wire::expect(size <= unwanted_.front());
-  if ((unwanted_.front() -= size) == 0) unwanted_.pop_front();
 }
 
 ucs_status_t report_refusal(ucs_status_t status) {

@@ -1,10 +1,8 @@
 // Operations that wait for the target to answer. Answers come in order, so they carry no id.
 #pragma once
 
-#include <list>
-
 #include "ucp/core/task.h"
-#include "ucp/proto/wire.h"
+#include "ucp/proto/unwanted.h"
 
 namespace ucp {
 
@@ -45,7 +43,7 @@ class Questions {
   }
 
   void on_answer(ucs_status_t status, uint64_t value) {
-    if (target_is_away()) return unwanted_.pop_front();
+    if (target_is_away()) return unwanted_.end_oldest();
     Question& question = oldest();
     asked_.pop_front();
     heard_ = true;
@@ -53,7 +51,7 @@ class Questions {
   }
   void on_data(ucs::Bytes data) {
     heard_ = true;
-    target_is_away() ? drop_data(data.size()) : oldest().on_data(data);
+    target_is_away() ? unwanted_.drop(data.size()) : oldest().on_data(data);
   }
   std::span<std::byte> landing() { return empty() || target_is_away() ? std::span<std::byte>() : oldest().landing(); }
 
@@ -68,7 +66,7 @@ class Questions {
   // Finishes the oldest gets by reading the target's memory, and counts them. Runs callbacks.
   unsigned finish_unaided(const Endpoint& origin);
   // It still owes answers to gets that were finished without it.
-  bool target_is_away() const { return !unwanted_.empty(); }
+  bool target_is_away() const { return unwanted_.any(); }
 
   void abort(ucs_status_t status) {
     ucs::drain(asked_, [status](Question& question) { question.finish(status); });
@@ -80,10 +78,8 @@ class Questions {
     return asked_.front();
   }
 
-  void drop_data(size_t size);
-
   ucs::List<Question, Task> asked_;
-  std::list<size_t> unwanted_;  // The bytes still to come for each of those gets.
+  UnwantedData unwanted_;
   bool heard_ = false;
 };
 

@@ -40,6 +40,7 @@ class ShmLane final : public Lane {
   void commit(Kind kind, uint64_t word, size_t size) override;
   RingWriter* express() override { return &writer_; }
   ucs_status_t read(std::span<std::byte> to, uint64_t from) override;
+  bool drained() override { return peers_ != nullptr && !has_work(); }
   ucs_status_t flush(FlushMode mode, Completion& completion) override;
   ucs_status_t pending_add(Pending& pending) override;
 

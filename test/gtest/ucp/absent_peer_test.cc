@@ -38,6 +38,35 @@ TEST_F(AbsentPeer, GetsOfHeapMemoryNeedNoProgressFromTheTarget) {
   EXPECT_EQ(before, wanted);
 }
 
+// Enough bytes go by for the receiver to try having them sent through the ring, which a message
+// of this size does not fit.
+TEST_F(AbsentPeer, LargeMessagesArriveThoughTheSenderStopsProgressing) {
+  for (const bool sender_starts : {false, true}) {
+    const Endpoint ep(here_, there_->address());
+    Bytes landed(5 * kMiB);
+    for (ucp_tag_t tag = 0; tag < 10; ++tag) {
+      const Bytes source = pattern(landed.size(), tag);
+      const Op received = receive(*there_, landed, tag);
+      const Op sent = send(ep, source, tag);
+      for (int turn = 0; sender_starts && turn < 2; ++turn) progress();
+      {
+        const Driving only{*there_};
+        received.finish();
+      }
+      ASSERT_TRUE(same(landed, source));
+      if (tag % 2 == 0) expect_delivery(ep, *there_);
+      sent.finish();
+    }
+    // This one is pulled whatever the timings say, behind any data that was not waited for.
+    const Bytes source = pattern(kMiB);
+    Buffer packed(Layout::kGeneric, source);
+    const Op sent = send(ep, packed, 1);
+    receive(*there_, {landed.data(), source.size()}, 1).finish();
+    sent.finish();
+    EXPECT_TRUE(same(View(landed).first(source.size()), source));
+  }
+}
+
 TEST_F(AbsentPeer, AStaleKeyIsNotReadWithoutTheTarget) {
   Bytes memory = pattern(kMiB);
   Region region(*there_, existing(memory));
