@@ -125,12 +125,18 @@ class Get final : public Question {
         token_(from.key.token()),
         token_address_(from.key.token_address()),
         address_(from.address),
-        into_(into) {}
+        into_(into),
+        posted_at_(endpoint.worker().progress_calls()) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
-    const bool unaided =
-        into_.size() >= endpoint().outbox().protocols().far_access_from() || endpoint().questions().target_is_away();
-    if (unaided && read_unaided(lane)) return UCS_OK;
+    const bool large = into_.size() >= endpoint().outbox().protocols().far_access_from();
+    const bool away = endpoint().questions().target_is_away();
+    if (!large && away && posted_at_ == endpoint().worker().progress_calls()) {
+      // Only progress can show that the target is back, and a get that completed at once would ask for none.
+      endpoint().outbox().pump_soon();
+      return UCS_ERR_BUSY;
+    }
+    if ((large || away) && read_unaided(lane)) return UCS_OK;
     endpoint().worker().endpoints().note_asking(endpoint());
     return ask(lane, wire::kGet, token_, ucs::bytes_of(wire::Range{address_, into_.size()}));
   }
@@ -174,6 +180,7 @@ class Get final : public Question {
   uint64_t token_address_;
   uint64_t address_;
   std::span<std::byte> into_;  // What is still to come.
+  uint64_t posted_at_;
 };
 
 class Atomic final : public Question {

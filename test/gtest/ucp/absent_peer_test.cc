@@ -29,6 +29,11 @@ TEST_F(AbsentPeer, GetsOfHeapMemoryNeedNoProgressFromTheTarget) {
     }
     flush(ep_).finish();
   }
+  // A user whose gets all completed at once would never learn that the target is back.
+  uint64_t word = 0;
+  const Op next = get(ep_, word, region.address(), key);
+  EXPECT_FALSE(next.immediate());
+  next.finish();
   // The answers that were not waited for must not be taken for this one's.
   settle();
   uint64_t one = 1;
