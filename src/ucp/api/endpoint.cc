@@ -88,6 +88,9 @@ ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t* params) {
 
 ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {
   return locked(__func__, ep, [&](Endpoint& endpoint) {
+    if (param != nullptr && !has(*param, UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REQUEST)) {
+      if (const ucs_status_t status = flush_if_idle(endpoint); status != UCS_INPROGRESS) return UCS_STATUS_PTR(status);
+    }
     return with_request(endpoint.worker(), checked(endpoint.worker(), 0, param), Request::Style::kSend,
                         [&](Request& request) { return flush_endpoint(endpoint, request); });
   });

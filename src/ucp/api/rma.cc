@@ -47,6 +47,17 @@ template <typename Access>
              });
 }
 
+// If a request is to be had and `ask` gets a task under way, returns the handle by which it will report.
+template <typename Ask>
+[[gnu::always_inline]] inline void* try_asking(const Target& target, const ucp_request_param_t& param, Ask ask) {
+  RequestPool& requests = target.endpoint.worker().requests();
+  Task* task = requests.can_acquire(param) && !has(param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) ? ask() : nullptr;
+  if (task == nullptr) return nullptr;
+  Request& request = requests.acquire_available(param, Request::Style::kSend);
+  task->report_to(request);
+  return request.handle();
+}
+
 std::vector<Piece> pieces_of_iov(UserData data, ucp_rkey_h rkey, uint64_t address) {
   if (class_of(data.datatype) == UCP_DATATYPE_GENERIC) {
     throw ucs::Error(UCS_ERR_UNSUPPORTED, "put and get do not take generic datatypes");
@@ -161,17 +172,10 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
   size_t length = 0;
   void* handle = nullptr;
   const auto attempt = [&](const Target& from) __attribute__((always_inline)) {
-    RequestPool& requests = from.endpoint.worker().requests();
-    Task* get = requests.can_acquire(*param) ? try_get_express(from, span_at(buffer, length)) : nullptr;
-    if (get == nullptr) return try_get(from, span_at(buffer, length));
-    Request& request = requests.acquire_available(*param, Request::Style::kSend);
-    get->report_to(request);
-    handle = request.handle();
-    return true;
+    handle = try_asking(from, *param, [&] { return try_get_express(from, span_at(buffer, length)); });
+    return handle != nullptr || try_get(from, span_at(buffer, length));
   };
-  constexpr uint32_t kExcluded = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
-  if (is_plain(buffer, count, param, length, kExcluded) && try_at(ep, UCP_FEATURE_RMA, rkey, address, attempt))
-    return handle;
+  if (is_plain(buffer, count, param, length) && try_at(ep, UCP_FEATURE_RMA, rkey, address, attempt)) return handle;
   return locked("ucp_get_nbx", ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
     return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
@@ -253,8 +257,15 @@ bool is_plain_atomic(const ucp_request_param_t* param) {
                                               uint64_t address, ucp_rkey_h rkey, const ucp_request_param_t* param) {
   if (is_plain_atomic(param)) {
     const wire::Atomic atomic = atomic_of(opcode, buffer, count, width_of(*param), address, *param);
-    const auto attempt = [&](const Target& to) { return try_atomic(to, atomic, param->reply_buffer); };
-    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, address, attempt)) return nullptr;
+    void* handle = nullptr;
+    const auto attempt = [&](const Target& to) {
+      if (atomic.fetch != 0 && !to.key.mapped()) {
+        handle = try_asking(to, *param, [&] { return try_fetch_now(to, atomic, param->reply_buffer); });
+        return handle != nullptr;
+      }
+      return try_atomic(to, atomic, param->reply_buffer);
+    };
+    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, address, attempt)) return handle;
   }
   return atomic_slowly(ep, opcode, buffer, count, address, rkey, param);
 }

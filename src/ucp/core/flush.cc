@@ -108,12 +108,17 @@ ucs_status_t start(Endpoint& endpoint, Flush& flush, Request* request) {
 
 }  // namespace
 
-ucs_status_t flush_endpoint(Endpoint& endpoint, Request& request) {
+ucs_status_t flush_if_idle(Endpoint& endpoint) {
   ucs::full_fence();  // For puts into mapped memory.
   // Clients flush to learn whether they were accepted.
-  if (endpoint.needs_flush() || endpoint.awaits_server()) return start(endpoint, Task::make<Flush>(endpoint), &request);
+  if (endpoint.needs_flush() || endpoint.awaits_server()) return UCS_INPROGRESS;
   const ucs_status_t fault = endpoint.rma().take_fault();
   return fault != UCS_OK ? fault : endpoint.idle_flush_status();
+}
+
+ucs_status_t flush_endpoint(Endpoint& endpoint, Request& request) {
+  const ucs_status_t status = flush_if_idle(endpoint);
+  return status == UCS_INPROGRESS ? start(endpoint, Task::make<Flush>(endpoint), &request) : status;
 }
 
 ucs_status_t flush_worker(Worker& worker, Request& request) {

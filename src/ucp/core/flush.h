@@ -13,7 +13,10 @@ class Worker;
 // A tagged or active rendezvous is not waited for: MPI flushes windows while such sends wait.
 ucs_status_t flush_endpoint(Endpoint& endpoint, Request& request);
 
-// The same for every endpoint, and then until no lane is being discarded.
+// As much of that as needs no request: UCS_INPROGRESS, with nothing started, if there is anything to wait for.
+ucs_status_t flush_if_idle(Endpoint& endpoint);
+
+// flush_endpoint() for every endpoint, and then until no lane is being discarded.
 ucs_status_t flush_worker(Worker& worker, Request& request);
 
 // Also waits for every rendezvous, and then releases the endpoint whatever the status.

@@ -196,8 +196,10 @@ class Atomic final : public Question {
   bool all_or_nothing() const override { return atomic_.fetch == 0; }
 
   void on_answer(ucs_status_t status, uint64_t value) override {
-    if (status == UCS_OK) store_word(result_, value, atomic_.size);
-    Question::on_answer(status, value);
+    if (status != UCS_OK) return Question::on_answer(status, value);
+    store_word(result_, value, atomic_.size);
+    endpoint().rma().confirm(sequence());
+    finish_as<Atomic>(UCS_OK);
   }
 
  private:
@@ -285,6 +287,20 @@ bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
   if (lane == nullptr || !send_unanswered(to.endpoint, *lane, to.key.token(), atomic)) return false;
   to.endpoint.rma().issue();
   return true;
+}
+
+// The record leaves first, so that the bookkeeping overlaps the round trip.
+Task* try_fetch_now(const Target& from, const wire::Atomic& atomic, void* result) {
+  Endpoint& endpoint = from.endpoint;
+  uct::Lane* lane = lane_for(from, atomic.size, rights_for(atomic));
+  if (lane == nullptr || !endpoint.worker().pool().has_spare(sizeof(Atomic)) ||
+      !lane->send(wire::kAtomic, from.key.token(), ucs::bytes_of(atomic))) {
+    return nullptr;
+  }
+  endpoint.rma().issue();
+  auto& fetch = Task::make<Atomic>(endpoint, from.key.token(), atomic, result);
+  endpoint.questions().add(fetch);
+  return &fetch;
 }
 
 Operation& make_put(const Target& to, ucs::Bytes data) {

@@ -55,6 +55,8 @@ bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result);
 
 // Sends a get of memory that is not mapped, if that can be done the express way. The result is under way.
 Task* try_get_express(const Target& from, std::span<std::byte> into);
+// The same for an atomic that fetches, by any way that takes it at once.
+Task* try_fetch_now(const Target& from, const wire::Atomic& atomic, void* result);
 
 Operation& make_put(const Target& to, ucs::Bytes data);
 Operation& make_get(const Target& from, std::span<std::byte> into);
