@@ -24,7 +24,7 @@ enum Kind : uct::Kind {
   kStreamOffer,  // Offer.
   kTagSync,      // Offer id, then body.
   kPull,         // Offer id; the offset from which to send its body as kPulled data.
-  kDone,         // Offer id; Status. The receiver has no more use for the sender's buffer.
+  kDone,         // Offer id; Status. The receiver has no more use for the sender's buffer. May follow kPull.
   kRetract,      // Offer id. Asks for kDone, with UCS_ERR_CANCELED if that tagged message is still unmatched.
 
   kThrottle,  // Pressure.

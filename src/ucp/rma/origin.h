@@ -1,6 +1,6 @@
 // Put, get and atomics at the side that starts them.
 //
-// Each try_ function does the whole operation now if nothing is in its way, and otherwise does nothing.
+// Each try_ function does or sends the operation now if nothing is in its way, and otherwise does nothing.
 // The make_ function is then the way: it throws if the access is not allowed, and its operation goes
 // to Endpoint::submit next.
 #pragma once

@@ -18,14 +18,14 @@ struct Entry {
 
 std::vector<std::byte> pack_address(Worker& worker, bool network_only) {
   std::vector<std::byte> body;
-  append(body, ucs::bytes_of(worker.id()));
+  ucs::append(body, ucs::bytes_of(worker.id()));
   for (const auto& transport : worker.transports()) {
     if (network_only && transport->traits().same_host) continue;
     const std::string_view name = transport->traits().transport;
     const std::vector<std::byte> address = transport->address();
-    append(body, ucs::bytes_of(Entry{static_cast<uint16_t>(name.size()), static_cast<uint16_t>(address.size())}));
-    append(body, std::as_bytes(std::span(name)));
-    append(body, address);
+    ucs::append(body, ucs::bytes_of(Entry{static_cast<uint16_t>(name.size()), static_cast<uint16_t>(address.size())}));
+    ucs::append(body, std::as_bytes(std::span(name)));
+    ucs::append(body, address);
   }
   std::vector<std::byte> packed = seal(kAddress, body);
   if (packed.size() > kMaxAddress) {
@@ -36,7 +36,7 @@ std::vector<std::byte> pack_address(Worker& worker, bool network_only) {
 }
 
 Address::Address(const void* packed) {
-  append(body_, unseal(kAddress, packed));
+  ucs::append(body_, unseal(kAddress, packed));
   if (body_.size() < sizeof(uct::WorkerId)) throw ucs::Error(UCS_ERR_INVALID_ADDR, "the worker address is too short");
 }
 

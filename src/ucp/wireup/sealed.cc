@@ -29,8 +29,8 @@ std::vector<std::byte> seal(const BlobKind& kind, ucs::Bytes body) {
                     checksum_of(body)};
   std::vector<std::byte> blob;
   blob.reserve(sizeof frame + body.size());
-  append(blob, ucs::bytes_of(frame));
-  append(blob, body);
+  ucs::append(blob, ucs::bytes_of(frame));
+  ucs::append(blob, body);
   return blob;
 }
 

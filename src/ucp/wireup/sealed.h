@@ -24,6 +24,4 @@ ucs::Bytes unseal(const BlobKind& kind, const void* blob);
 // Returns the start of these bytes, or throws if unseal() would read past their end.
 const void* whole_blob(const BlobKind& kind, ucs::Bytes bytes);
 
-inline void append(std::vector<std::byte>& to, ucs::Bytes bytes) { to.insert(to.end(), bytes.begin(), bytes.end()); }
-
 }  // namespace ucp

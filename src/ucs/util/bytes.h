@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 #include <type_traits>
+#include <vector>
 
 namespace ucs {
 
@@ -39,6 +40,8 @@ template <typename T>
   bytes = bytes.subspan(sizeof value);
   return true;
 }
+
+inline void append(std::vector<std::byte>& to, Bytes bytes) { to.insert(to.end(), bytes.begin(), bytes.end()); }
 
 constexpr size_t round_up(size_t value, size_t power_of_two) {
   return (value + power_of_two - 1) & ~(power_of_two - 1);

@@ -21,8 +21,6 @@ struct [[gnu::packed]] Description {
 
 static_assert(sizeof(Description) + kMostAddresses * sizeof(ucs::IpAddress) <= 1024);
 
-void append(std::vector<std::byte>& to, ucs::Bytes bytes) { std::ranges::copy(bytes, std::back_inserter(to)); }
-
 std::vector<std::string> names_of(const std::vector<ucs::InterfaceAddress>& addresses) {
   std::vector<std::string> names;
   for (const ucs::InterfaceAddress& address : addresses) {
@@ -57,8 +55,8 @@ std::vector<std::string> Paths::devices() const {
 
 std::vector<std::byte> Paths::describe(uint16_t port) const {
   std::vector<std::byte> description;
-  append(description, ucs::bytes_of(Description{ucs::boot_id(), net_namespace_, port}));
-  for (const ucs::InterfaceAddress& address : offered_) append(description, ucs::bytes_of(address.ip));
+  ucs::append(description, ucs::bytes_of(Description{ucs::boot_id(), net_namespace_, port}));
+  for (const ucs::InterfaceAddress& address : offered_) ucs::append(description, ucs::bytes_of(address.ip));
   return description;
 }
 
