@@ -65,5 +65,7 @@ include src/uct/Makefile.mk
 include src/ucp/Makefile.mk
 include src/ucp/api/Makefile.mk
 include src/companions/Makefile.mk
+include src/sluice/Makefile.mk
 include src/tools/Makefile.mk
+include examples/Makefile.mk
 include test/Makefile.mk

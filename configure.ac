@@ -85,6 +85,15 @@ AS_IF([test "$enable_valgrind" = yes],
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([these packages are missing:$missing
 On Debian and Ubuntu, contrib/setup installs them.])])
 
+dnl The verbs module is built if all that it needs is there.
+AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [do not build the RDMA transports])], [], [with_verbs=check])
+have_verbs=no
+AS_IF([test "$with_verbs" != no], [SLUICE_TRY([rdma-core and hwloc], [], [[#include <hwloc.h>
+#include <rdma/rdma_cma.h>]], [have_verbs=yes])])
+AS_IF([test "$with_verbs$have_verbs" = yesno], [AC_MSG_ERROR([the RDMA transports need these packages:
+  libibverbs-dev, librdmacm-dev, libhwloc-dev (Debian, Ubuntu); rdma-core-devel, hwloc-devel (Fedora, RHEL)])])
+AM_CONDITIONAL([VERBS], [test "$have_verbs" = yes])
+
 dnl ---- Flags
 
 WARNING_FLAGS="-Wall -Wextra"

@@ -46,6 +46,11 @@ include test/gtest/ucs/Makefile.mk
 include test/gtest/uct/Makefile.mk
 include test/gtest/ucp/Makefile.mk
 include test/gtest/tcp/Makefile.mk
+include test/gtest/ib/Makefile.mk
+include test/sim/Makefile.mk
+include test/stress/Makefile.mk
+include test/rdma/Makefile.mk
+include test/sluice/Makefile.mk
 include test/hosts/Makefile.mk
 include test/abi/Makefile.mk
 include test/install/Makefile.mk

@@ -51,3 +51,4 @@ CORE_FILES += \
 	src/uct/transport.h
 
 include src/uct/tcp/Makefile.mk
+include src/uct/ib/Makefile.mk

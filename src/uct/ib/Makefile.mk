@@ -1,0 +1,3 @@
+IB_FILES =
+
+include src/uct/ib/cm/Makefile.mk
