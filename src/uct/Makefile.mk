@@ -14,6 +14,7 @@ CORE_FILES += \
 	src/ucs/async/timer.h \
 	src/ucs/memory/annotate.h \
 	src/ucs/memory/pool.h \
+	src/ucs/memory/registration.h \
 	src/ucs/sys/cpu.h \
 	src/ucs/sys/descriptor.cc \
 	src/ucs/sys/descriptor.h \

@@ -5,9 +5,12 @@
 // the calls below. Callbacks may use any lane, but none is destroyed during a callback.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
+#include "ucs/memory/registration.h"
 #include "ucs/type/status.h"
 #include "ucs/util/bytes.h"
 #include "ucs/util/list.h"
@@ -35,6 +38,18 @@ struct LaneTraits {
   bool reads;      // read() is worth trying.
   double latency;  // Rough figures for estimates: seconds, and bytes a second.
   double bandwidth;
+  bool direct = false;  // It has expose(), get(), put() and commit_write().
+};
+
+// What opens registered memory to a peer's direct lanes. Its meaning is the transport's; all zero opens nothing.
+using MemoryKey = std::array<uint32_t, 17>;
+// Lane::expose leaves all but this many words zero.
+inline constexpr size_t kExposedKeyWords = 5;
+
+// A place in the peer's registered memory.
+struct FarPlace {
+  uint64_t address;
+  const MemoryKey& key;
 };
 
 class RingReader;
@@ -79,8 +94,23 @@ class Completion {
   ~Completion() = default;
 };
 
+// What is left of a lane whose path broke. With it, the two owners can finish over another lane what this one had
+// taken: each tells the other what it has received(), and is sent the bytes that it lacks.
+class Remains {
+ public:
+  virtual ~Remains() = default;
+
+  virtual uint64_t received() const = 0;
+  // Throws ucs::Error if the peer cannot have received that much, or so little.
+  virtual std::vector<std::byte> unreceived(uint64_t peer_received) const = 0;
+  // Takes the peer's unreceived() bytes, cut anywhere, and passes on the records. Throws ucs::Error at a malformed one.
+  virtual void resume(ucs::Bytes bytes, LaneOwner& owner) = 0;
+};
+
 enum class FlushMode {
-  kLocal,   // Done when the records sent will arrive even if the lane is destroyed and this process ends.
+  // Done when the records sent will arrive even if the lane is destroyed and this process ends, and when what was
+  // written directly is in the peer's memory.
+  kLocal,
   kCancel,  // Done when the peer can no longer use this process's memory. The lane sends nothing more.
 };
 
@@ -114,6 +144,35 @@ class Lane : ucs::Pinned {
 
   // Of a lane that reads: true only if every record that the peer has sent so far has been delivered.
   virtual bool drained() { return false; }
+
+  // Lets the peer get() this memory while the lease lasts, which may be longer than the lane but not its transport.
+  // Null if it cannot be registered.
+  virtual ucs::Lease expose(ucs::Bytes /*memory*/, MemoryKey& /*key*/) { return {}; }
+
+  // Each moves bytes without the peer's processor, after every earlier commit_write(). UCS_INPROGRESS: `completion` is
+  // called once, when the lane has done with the memory and before any on_failure or end of a flush. An error there
+  // means that any part may have moved, and the lane will fail. UCS_ERR_NO_RESOURCE: ask again when there is room.
+  // UCS_ERR_UNSUPPORTED: the bytes must be sent as records instead.
+  [[nodiscard]] virtual ucs_status_t get(std::span<std::byte> /*to*/, FarPlace /*from*/, Completion& /*completion*/) {
+    return UCS_ERR_UNSUPPORTED;
+  }
+  [[nodiscard]] virtual ucs_status_t put(FarPlace /*to*/, ucs::Bytes /*from*/, Completion& /*completion*/) {
+    return UCS_ERR_UNSUPPORTED;
+  }
+
+  // commit(), for a record that only asks the peer to store all but its first `prefix` bytes. The lane stores them
+  // itself, before any later record arrives, and the peer sees no record unless it comes through Remains. False if the
+  // key does not allow that, in which case the reservation stands.
+  [[nodiscard]] virtual bool commit_write(Kind /*kind*/, uint64_t /*word*/, size_t /*size*/, size_t /*prefix*/,
+                                          FarPlace /*to*/) {
+    return false;
+  }
+
+  // During on_failure. Null unless the peer may well be alive, and this kind of lane keeps what it has not delivered.
+  virtual std::unique_ptr<Remains> salvage() { return nullptr; }
+  // For when the peer has found the path broken first. If it returns true, on_failure follows, with something to
+  // salvage.
+  virtual bool give_up() { return false; }
 
   // UCS_OK: done. UCS_INPROGRESS: `completion` is called once, also if the lane fails first.
   // UCS_ERR_NO_RESOURCE: ask again when there is room. Anything else: the lane has failed.

@@ -1,0 +1,41 @@
+// Keeps registrations for as long as the kernel promises to tell of any change to the pages behind them.
+#pragma once
+
+#include <cstddef>
+
+#include "ucs/memory/registration.h"
+#include "ucs/util/list.h"
+
+namespace ucs {
+
+// Registers memory with one or more devices.
+class Registrar {
+ public:
+  // Null, with errno set, if it cannot. The bits of `access` are the registrar's own.
+  virtual void* pin(void* address, size_t length, unsigned access) = 0;
+  virtual void unpin(void* pinned) noexcept = 0;
+
+ protected:
+  ~Registrar() = default;
+};
+
+// Belongs to one worker. It outlives its leases.
+class RegistrationCache : Pinned {
+ public:
+  explicit RegistrationCache(Registrar& registrar);
+  ~RegistrationCache();
+
+  // A registration of the pages now behind this range, with at least this access. Null, with errno set, if there is
+  // none to be had even after evict().
+  Lease acquire(const void* address, size_t length, unsigned access);
+
+  // Unpins whatever is not leased. Tells whether there was any.
+  bool evict();
+
+ private:
+  class Table;
+
+  std::unique_ptr<Table> table_;
+};
+
+}  // namespace ucs
