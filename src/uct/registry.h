@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ucs/config/settings.h"
+#include "uct/lane.h"
 
 namespace uct {
 
@@ -21,6 +22,9 @@ struct Component {
   // The devices present that the settings allow. With none, the transport is not opened.
   std::vector<std::string> (*devices)(const ucs::Settings&);
   std::unique_ptr<Transport> (*open)(Host&, const std::vector<std::string>& devices);
+  // Opens a region to the direct lanes of every worker on these devices, while the lease lasts. Null if it cannot.
+  ucs::Lease (*expose)(const std::vector<std::string>& devices, ucs::Bytes memory, bool writable,
+                       MemoryKey& key) = nullptr;
 };
 
 // For a component with a single device.
