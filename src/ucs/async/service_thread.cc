@@ -25,14 +25,20 @@ class SignalsBlocked : Pinned {
 
 }  // namespace
 
-ServiceThread::ServiceThread() : stop_watch_(poller_, stop_.fd(), EPOLLIN, [this] { stopping_ = true; }) {
+pthread_t start_quiet_thread(void* (*run)(void*), void* argument) {
   const SignalsBlocked blocked;
+  pthread_t thread{};
+  errno = pthread_create(&thread, nullptr, run, argument);
+  if (errno != 0) throw_errno("pthread_create");
+  return thread;
+}
+
+ServiceThread::ServiceThread() : stop_watch_(poller_, stop_.fd(), EPOLLIN, [this] { stopping_ = true; }) {
   const auto run = [](void* self) -> void* {
     static_cast<ServiceThread*>(self)->serve();
     return nullptr;
   };
-  errno = pthread_create(&thread_, nullptr, run, this);
-  if (errno != 0) throw_errno("pthread_create");
+  thread_ = start_quiet_thread(run, this);
 }
 
 ServiceThread::~ServiceThread() {

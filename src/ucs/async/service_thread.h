@@ -11,6 +11,9 @@
 
 namespace ucs {
 
+// Starts a thread that takes no signal, or throws.
+pthread_t start_quiet_thread(void* (*run)(void*), void* argument);
+
 class ServiceThread : Pinned {
  public:
   ServiceThread();

@@ -24,6 +24,7 @@ std::atomic<int> sink_fd{STDERR_FILENO};
 std::atomic<int> file_fd{-1};
 // Identifies the current destination, so that each new context does not reopen it or repeat a warning about it.
 std::atomic<size_t> path_hash{0};
+std::atomic<const Relay*> host_log{nullptr};
 
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
@@ -70,7 +71,12 @@ void put(std::string_view line) {
 
 }  // namespace
 
-bool enabled(ucs_log_level_t level) noexcept { return level <= threshold.load(std::memory_order_relaxed); }
+void relay_to(const Relay& relay) noexcept { host_log = &relay; }
+
+bool enabled(ucs_log_level_t level) noexcept {
+  const Relay* relay = host_log;
+  return relay != nullptr ? relay->enabled(level) : level <= threshold.load(std::memory_order_relaxed);
+}
 
 void set_level(ucs_log_level_t level) noexcept { threshold.store(level, std::memory_order_relaxed); }
 
@@ -103,8 +109,11 @@ void write(ucs_log_level_t level, fmt::string_view format, fmt::format_args args
   const int saved_errno = errno;
   try {
     const std::string message = fmt::vformat(format, args);
-    const bool consumed = sluice_log_forward != nullptr && sluice_log_forward(level, threshold.load(), message.c_str());
-    if (!consumed) print(level, "sluice", message);
+    if (const Relay* relay = host_log) {
+      relay->write(level, message.c_str());
+    } else if (sluice_log_forward == nullptr || !sluice_log_forward(level, threshold.load(), message.c_str())) {
+      print(level, "sluice", message);
+    }
   } catch (const std::exception&) {
     // Without memory for the arguments, the bare format still tells what went wrong.
     print(level, "sluice", {format.data(), format.size()});

@@ -21,4 +21,13 @@ void set_file(std::string_view pattern) noexcept;
 /// Writes one line to the file, after the time, host and process. No handler sees it.
 void print(ucs_log_level_t level, std::string_view component, std::string_view message) noexcept;
 
+/// A log as another copy of this code sees it.
+struct Relay {
+  bool (*enabled)(ucs_log_level_t level) noexcept;
+  void (*write)(ucs_log_level_t level, const char* message) noexcept;
+};
+
+/// For a module: from now on that log chooses the level and takes the lines. It must stay valid.
+void relay_to(const Relay& relay) noexcept;
+
 }  // namespace ucs::log

@@ -11,6 +11,12 @@ namespace ucs {
 // inherited: they belong to the parent and must be left alone.
 unsigned fork_generation();
 
+// Holds that number, and which descriptors are owned. A module adopts its host's before it keeps any Descriptor, so
+// that either copy of this code may close what the other has opened.
+struct DescriptorRegistry;
+DescriptorRegistry& descriptor_registry();
+void adopt_descriptor_registry(DescriptorRegistry& registry);
+
 class Descriptor {
  public:
   Descriptor() = default;
