@@ -90,9 +90,27 @@ AC_ARG_WITH([verbs], [AS_HELP_STRING([--without-verbs], [do not build the RDMA t
 have_verbs=no
 AS_IF([test "$with_verbs" != no], [SLUICE_TRY([rdma-core and hwloc], [], [[#include <hwloc.h>
 #include <rdma/rdma_cma.h>]], [have_verbs=yes])])
-AS_IF([test "$with_verbs$have_verbs" = yesno], [AC_MSG_ERROR([the RDMA transports need these packages:
-  libibverbs-dev, librdmacm-dev, libhwloc-dev (Debian, Ubuntu); rdma-core-devel, hwloc-devel (Fedora, RHEL)])])
+verbs_needs="the RDMA transports need these packages:
+  libibverbs-dev, librdmacm-dev, libhwloc-dev (Debian, Ubuntu); rdma-core-devel, hwloc-devel (Fedora, RHEL)"
+AS_CASE([$with_verbs$have_verbs],
+  [yesno], [AC_MSG_ERROR([$verbs_needs])],
+  [checkno], [AC_MSG_WARN([leaving out the verbs module: $verbs_needs])])
 AM_CONDITIONAL([VERBS], [test "$have_verbs" = yes])
+
+AC_ARG_WITH([libsluice], [AS_HELP_STRING([--without-libsluice], [do not build the C++ library])],
+  [], [with_libsluice=check])
+have_libsluice=no
+AS_IF([test "$with_libsluice" != no], [SLUICE_TRY([libcurl, nlohmann-json, OpenSSL and hwloc], [], [[#include <curl/curl.h>
+#include <hwloc.h>
+#include <nlohmann/json_fwd.hpp>
+#include <openssl/evp.h>]], [have_libsluice=yes])])
+libsluice_needs="libsluice needs these packages:
+  libcurl4-openssl-dev, nlohmann-json3-dev, libssl-dev, libhwloc-dev (Debian, Ubuntu);
+  libcurl-devel, json-devel, openssl-devel, hwloc-devel (Fedora, RHEL)"
+AS_CASE([$with_libsluice$have_libsluice],
+  [yesno], [AC_MSG_ERROR([$libsluice_needs])],
+  [checkno], [AC_MSG_WARN([leaving out the C++ library: $libsluice_needs])])
+AM_CONDITIONAL([LIBSLUICE], [test "$have_libsluice" = yes])
 
 dnl ---- Flags
 
@@ -119,6 +137,7 @@ AM_CONDITIONAL([SANITIZER], [test "$enable_sanitizer" != no])
 
 AC_CONFIG_FILES([
   Makefile
+  src/sluice/sluice.pc
   contrib/package/ucx.pc
   contrib/package/ucx-ucs.pc
   contrib/package/ucx-uct.pc

@@ -31,6 +31,7 @@ test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)
 check_PROGRAMS += test/gtest/unit_tests
 TESTS += test/gtest/unit_tests
 UNIT_TEST_FILES =
+UNIT_TEST_LIBS =
 if UNITY_TESTS
 nodist_test_gtest_unit_tests_SOURCES = unity/UNIT_TEST.cc
 else
@@ -40,13 +41,14 @@ test_gtest_unit_tests_CPPFLAGS = $(GTEST_CPPFLAGS)
 test_gtest_unit_tests_CXXFLAGS = $(TEST_CXXFLAGS)
 # With link-time optimisation, the code of libcore is generated in this link.
 test_gtest_unit_tests_LDFLAGS = $(TEST_LINK_FLAGS) $(LTO_FLAGS) -O1
-test_gtest_unit_tests_LDADD = libcore.la $(GTEST_MAIN_LIBS)
+test_gtest_unit_tests_LDADD = $(UNIT_TEST_LIBS) libcore.la $(GTEST_MAIN_LIBS)
 
 include test/gtest/ucs/Makefile.mk
 include test/gtest/uct/Makefile.mk
 include test/gtest/ucp/Makefile.mk
 include test/gtest/tcp/Makefile.mk
 include test/gtest/ib/Makefile.mk
+include test/gtest/ib_services/Makefile.mk
 include test/sim/Makefile.mk
 include test/stress/Makefile.mk
 include test/rdma/Makefile.mk
