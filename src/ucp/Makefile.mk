@@ -59,6 +59,8 @@ CORE_FILES += \
 	src/ucp/proto/unwanted.h \
 	src/ucp/proto/wire.h \
 	src/ucp/rma/atomic.h \
+	src/ucp/rma/direct.cc \
+	src/ucp/rma/direct.h \
 	src/ucp/rma/key.cc \
 	src/ucp/rma/key.h \
 	src/ucp/rma/order.h \

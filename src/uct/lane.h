@@ -41,7 +41,8 @@ struct LaneTraits {
   bool direct = false;  // It has expose(), get(), put() and commit_write().
 };
 
-// What opens registered memory to a peer's direct lanes. Its meaning is the transport's; all zero opens nothing.
+// What opens registered memory to a peer's direct lanes. Its meaning is the transport's; with a first word of zero it
+// opens nothing.
 using MemoryKey = std::array<uint32_t, 17>;
 // Lane::expose leaves all but this many words zero.
 inline constexpr size_t kExposedKeyWords = 5;

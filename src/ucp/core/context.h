@@ -49,7 +49,7 @@ class Context final : public ucp_context, public std::enable_shared_from_this<Co
   unsigned api_minor_;
   unsigned generation_ = ucs::fork_generation();
   std::vector<uct::Selected> components_;
-  RegionTable regions_;
+  RegionTable regions_{components_};
   std::mutex service_mutex_;
   std::optional<ucs::ServiceThread> service_;
   std::shared_ptr<Context> self_;

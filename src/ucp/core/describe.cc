@@ -24,10 +24,12 @@ std::string message_protocols(const uct::LaneTraits& lane, const ProtocolTable& 
     if (table.rendezvous_from() == ucs::kSizeInf) return text + "(inf)";
     text += fmt::format("{}..", table.rendezvous_from());
   }
+  if (lane.direct) return text + "<rendezvous, RDMA read>..(inf)";
   return text + (lane.reads ? "<rendezvous, direct copy>..(inf)" : "<rendezvous>..(inf)");
 }
 
-std::string access_protocols(const ProtocolTable& table) {
+std::string access_protocols(const uct::LaneTraits& lane, const ProtocolTable& table) {
+  if (lane.direct) return fmt::format("0..<RDMA, copied>..{}..<RDMA, zero-copy>..(inf)", lane.eager_limit + 1);
   if (table.far_access_from() == SIZE_MAX) return "0..<records>..(inf)";
   return fmt::format("0..<records>..{}..<direct copy>..(inf)", table.far_access_from());
 }
@@ -65,10 +67,10 @@ std::string describe(Endpoint& endpoint) {
   const ProtocolTable table(*lane, endpoint.worker().settings());
   text += row("lane[0]", fmt::format("{}/{}", lane->transport, lane->device));
   for (const char* call : {"tag_send", "am_send", "stream_send"}) text += row(call, message_protocols(*lane, table));
-  return text + row("put, get", access_protocols(table)) + "#\n";
+  return text + row("put, get", access_protocols(*lane, table)) + "#\n";
 }
 
-std::string describe(const Region& region) {
+std::string describe(Region& region) {
   return heading("UCP memory allocation") +
          row("allocated", fmt::format("{} bytes at {:#x}", region.extent.length, region.extent.base)) +
          row("same-host peers", region.file ? "map it" : "reach it by messages") +
@@ -92,7 +94,7 @@ void log_protocols(Endpoint& endpoint) {
   const ProtocolTable& table = endpoint.outbox().protocols();
   const std::string line =
       fmt::format("worker {:016x} over {}/{}: messages {}; put and get {}", endpoint.key().peer, lane.transport,
-                  lane.device, message_protocols(lane, table), access_protocols(table));
+                  lane.device, message_protocols(lane, table), access_protocols(lane, table));
   ucs::log::write(UCS_LOG_LEVEL_INFO, "{}", fmt::make_format_args(line));
 }
 

@@ -14,7 +14,7 @@ struct Region;
 std::string describe(const Context& context);
 std::string describe(Worker& worker);
 std::string describe(Endpoint& endpoint);
-std::string describe(const Region& region);
+std::string describe(Region& region);
 
 // One line, shorter than this.
 inline constexpr size_t kMaxRequestDescription = 128;

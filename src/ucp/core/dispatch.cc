@@ -89,6 +89,9 @@ void Endpoint::on_express(uct::RingReader& ring) {
     case wire::kClosed:
       return on_peer_closed(word, wire::take<int64_t>(payload) != 0);
     case wire::kPut:
+      ++rma_.unanswered_taken;
+      return serve_put(*this, word, payload);
+    case wire::kWrite:
       return serve_put(*this, word, payload);
     case wire::kPutFrom:
       return serve_put_from(*this, word, wire::take<wire::FarRange>(payload));

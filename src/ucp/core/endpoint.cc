@@ -215,7 +215,8 @@ void Endpoint::track(Task& task) { other_tasks_.push_back(task); }
 bool Endpoint::needs_flush() const {
   // A failed endpoint's work is about to be aborted, and a flush that joins the line ends behind it.
   if (status_ != UCS_OK) return discards_ != 0 && has_tasks();
-  return outbox_.has_operations() || stream_offers != 0 || !rma_.all_confirmed() || (lane_ && !lane_->flushed());
+  return outbox_.has_operations() || stream_offers != 0 || !rma_.all_confirmed() || rma_.direct_under_way() ||
+         (lane_ && !lane_->flushed());
 }
 
 bool Endpoint::mid_exchange() const {

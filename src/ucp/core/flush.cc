@@ -14,7 +14,8 @@ class Flush : public Question, uct::Completion {
   explicit Flush(Endpoint& endpoint) : Question(endpoint) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
-    if (endpoint().awaits_server() || endpoint().stream_offers != 0) return UCS_ERR_BUSY;
+    if (endpoint().awaits_server() || endpoint().stream_offers != 0 || endpoint().rma().direct_under_way())
+      return UCS_ERR_BUSY;
     // The answer proves that everything before the question has arrived.
     if (!endpoint().rma().confirmed_through(sequence())) return ask(lane, wire::kFlush, 0, {});
     const ucs_status_t status = lane.flush(uct::FlushMode::kLocal, *this);

@@ -34,7 +34,7 @@ void Outbox::set_lane(uct::Lane* lane) {
 
 ucs_status_t Outbox::submit(Operation& operation) {
   if (has_operations()) send_unwatched();
-  const bool first = operations_.empty();
+  const bool first = operations_.empty() && !is_held(operation);
   operations_.push_back(operation);
   const ucs_status_t status = first && lane_ != nullptr ? operation.advance(*lane_) : UCS_ERR_BUSY;
   if (status != UCS_ERR_NO_RESOURCE && status != UCS_ERR_BUSY) {
@@ -46,12 +46,28 @@ ucs_status_t Outbox::submit(Operation& operation) {
   return UCS_INPROGRESS;
 }
 
+void Outbox::resubmit(Operation& operation) {
+  operations_.push_front(operation);
+  update_fast_path();
+  pump_soon();
+}
+
+void Outbox::hold() {
+  ++holds_;
+  update_fast_path();
+}
+
+void Outbox::end_hold() {
+  if (--holds_ == 0 && has_operations()) pump_soon();
+  update_fast_path();
+}
+
 // A user whose atomics all seem to complete at once has no reason to call progress. These need no
 // callback, so a later call can move them along.
 void Outbox::send_unwatched() {
   while (lane_ != nullptr && has_operations()) {
     Operation& first = operations_.front();
-    if (first.has_request() || !first.all_or_nothing() || first.advance(*lane_) != UCS_OK) return;
+    if (first.has_request() || is_held(first) || !first.all_or_nothing() || first.advance(*lane_) != UCS_OK) return;
     first.destroy();
   }
   update_fast_path();
@@ -84,6 +100,7 @@ void Outbox::pump_soon() { endpoint_.worker().defer(*this); }
 bool Outbox::advance(Queue& queue) {
   while (lane_ != nullptr && !queue.empty()) {
     Operation& operation = queue.front();
+    if (&queue == &operations_ && is_held(operation)) break;
     const ucs_status_t status = operation.advance(*lane_);
     if (status == UCS_ERR_NO_RESOURCE) return false;
     if (status == UCS_ERR_BUSY) break;

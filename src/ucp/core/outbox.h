@@ -56,11 +56,18 @@ class Outbox final : uct::Pending, ucs::Callback {
   }
 
   // The lane, if no operation is waiting for it.
-  uct::Lane* free_lane() const { return operations_.empty() ? lane_ : nullptr; }
+  uct::Lane* free_lane() const { return operations_.empty() && holds_ == 0 ? lane_ : nullptr; }
 
   // Starts an operation or puts it in line. Returns UCS_INPROGRESS, or its final status, in which case
   // the caller disposes of it.
   ucs_status_t submit(Operation& operation);
+
+  // Puts an operation that had given up its place back at the head of the line.
+  void resubmit(Operation& operation);
+
+  // While a put is moving outside the lane's order of records, later operations wait for it.
+  void hold();
+  void end_hold();
 
   // The lane, if no reply is waiting for it.
   uct::Lane* lane_for_reply() const { return replies_.empty() ? lane_ : nullptr; }
@@ -93,6 +100,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   void on_room() override { pump(); }
   void run() override { pump(); }
   bool advance(Queue& queue);
+  bool is_held(const Operation& operation) const { return holds_ != 0 && !operation.ignores_hold(); }
   void send_unwatched();
   void wait_for_room();
   void update_fast_path();
@@ -107,6 +115,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   Endpoint& endpoint_;
   ProtocolTable protocols_;
   uint64_t allowance_granted_at_ = 0;  // A count of progress calls.
+  size_t holds_ = 0;
   uint8_t pressure_ = 0;
   bool replies_first_ = false;
 };

@@ -95,6 +95,8 @@ class Operation : public Task, public ucs::Link<Operation> {
 
   // Whether one advance() would either finish it or do nothing.
   virtual bool all_or_nothing() const { return false; }
+  // Whether it may start while the outbox is held.
+  virtual bool ignores_hold() const { return false; }
 
  protected:
   using Task::Task;

@@ -78,9 +78,22 @@ void Worker::open_transports() {
   // Whatever the settings say, a worker can reach itself.
   const uct::Component& self = uct::self::component();
   add_transport(self.open(*this, {}));
+  std::string refusals;
   for (const auto& [component, devices] : context_->components()) {
-    if (component != &self) add_transport(component->open(*this, devices));
+    if (component == &self) continue;
+    try {
+      add_transport(component->open(*this, devices));
+    } catch (const ucs::Error& error) {
+      if (error.status() != UCS_ERR_NO_DEVICE) throw;
+      refusals += fmt::format("{}{}: {}", refusals.empty() ? "" : "; ", component->name, error.what());
+    }
   }
+  if (refusals.empty()) return;
+  const auto leaves_the_host = [](const auto& transport) { return !transport->traits().same_host; };
+  if (std::ranges::none_of(transports_, leaves_the_host) && !settings().transports.is_all()) {
+    throw ucs::Error(UCS_ERR_NO_DEVICE, "{}", refusals);
+  }
+  ucs::log::warn("going on without {}", refusals);
 }
 
 Worker::~Worker() {

@@ -53,6 +53,7 @@ void Fetch::run() {
     if (by_records_) endpoint().worker().endpoints().note_asking(endpoint());
   }
   const ucs_status_t status = staged && !staging_ ? UCS_ERR_NO_MEMORY : by_records_ ? UCS_ERR_UNSUPPORTED : read(*lane);
+  if (getting_ != 0) return;
   if (status == UCS_INPROGRESS) return endpoint().worker().defer(*this);
   if (status == UCS_ERR_UNSUPPORTED) {
     ucs::Link<Task>::unlink();
@@ -66,8 +67,8 @@ void Fetch::run() {
 // Between reading and pulling. A worker that may sleep always reads, as does one that sent to itself.
 bool Fetch::has_choice(const uct::Lane& lane) {
   const Worker& worker = endpoint().worker();
-  return offer_.address != 0 && left() > lane.traits().eager_limit && landing().size() == left() &&
-         !worker.may_sleep() && endpoint().key().peer != worker.id().uid;
+  return lane.traits().reads && offer_.address != 0 && left() > lane.traits().eager_limit &&
+         landing().size() == left() && !worker.may_sleep() && endpoint().key().peer != worker.id().uid;
 }
 
 // The sender has its buffer back once it has sent the last record. If none is waiting after the read,
@@ -87,12 +88,28 @@ ucs_status_t Fetch::read(uct::Lane& lane) {
     std::span<std::byte> to = landing();
     // Short iov entries are not worth a system call each.
     if (offer_.address == 0 || to.size() < std::min(left(), lane.traits().eager_limit)) return UCS_ERR_UNSUPPORTED;
+    if (lane.traits().direct) return get(lane, to);
     to = to.first(std::min(to.size(), kSlice));
     const ucs_status_t status = lane.read(to, offer_.address + received_);
     if (status != UCS_OK) return status;
     advance(to.size());
   }
   return UCS_OK;
+}
+
+ucs_status_t Fetch::get(uct::Lane& lane, std::span<std::byte> to) {
+  uct::MemoryKey key{};
+  std::ranges::copy(offer_.key, key.begin());
+  if (lane.get(to, {offer_.address + received_, key}, *this) != UCS_INPROGRESS) return UCS_ERR_UNSUPPORTED;
+  getting_ = to.size();
+  return UCS_INPROGRESS;
+}
+
+// After an error the rest is asked for, in case the endpoint outlives its lane.
+void Fetch::on_complete(ucs_status_t status) {
+  const size_t size = std::exchange(getting_, 0);
+  status == UCS_OK ? advance(size) : void(offer_.address = 0);
+  endpoint().worker().defer(*this);
 }
 
 std::span<std::byte> Fetch::landing() {

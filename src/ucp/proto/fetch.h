@@ -14,7 +14,7 @@ namespace ucp {
 
 // Brings an offered body into a buffer: by reading the sender's memory where the lane can and
 // that is faster, and otherwise by having it sent. It never finishes inside start().
-class Fetch : public Task, ucs::Callback {
+class Fetch : public Task, ucs::Callback, uct::Completion {
  public:
   Fetch(Endpoint& endpoint, const wire::Offer& offer, Buffer& target)
       : Task(endpoint), offer_(offer), target_(target) {}
@@ -39,7 +39,9 @@ class Fetch : public Task, ucs::Callback {
 
  private:
   void run() override;
+  void on_complete(ucs_status_t status) override;
   ucs_status_t read(uct::Lane& lane);
+  ucs_status_t get(uct::Lane& lane, std::span<std::byte> to);
   void advance(size_t size);
   bool has_choice(const uct::Lane& lane);
 
@@ -47,6 +49,7 @@ class Fetch : public Task, ucs::Callback {
   Buffer own_target_;
   Buffer& target_;
   size_t received_ = 0;
+  size_t getting_ = 0;  // What a direct lane is bringing.
   ucs_status_t unpack_status_ = UCS_OK;
   bool timed_ = false;
   bool by_records_ = false;

@@ -110,21 +110,31 @@ class Send final : public Operation {
     const size_t size = sizeof(wire::Offer) + envelope_.header.size();
     std::byte* record = lane.reserve(size);
     if (record == nullptr) return UCS_ERR_NO_RESOURCE;
-    wire::Offer offer{body_.size(), 0, 0, body_.is_generic() ? wire::Offer::kPieces : uint64_t{0}};
+    wire::Offer offer{body_.size(), 0, 0, body_.is_generic() ? wire::Offer::kPieces : uint32_t{0}};
     if (push) {
       stage_ = Stage::kPushing;
       offer.flags |= wire::Offer::kPush;
     } else {
+      show_body(lane, offer);
       open_offer();
       offer.id = id_;
-      const auto window = body_.window();
-      if (lane.traits().reads && window.size() == body_.size())
-        offer.address = reinterpret_cast<uintptr_t>(window.data());
     }
     ucs::store(record, offer);
     ucs::copy(record + sizeof offer, envelope_.header);
     lane.commit(wire::offer_for(envelope_.kind), envelope_.word, size);
     return push ? send_data(lane) : UCS_INPROGRESS;
+  }
+
+  // Lets the receiver take the body by itself, if the lane has a way.
+  void show_body(uct::Lane& lane, wire::Offer& offer) {
+    const ucs::Bytes window = body_.window();
+    if (window.empty() || window.size() != body_.size()) return;
+    if (lane.traits().direct) {
+      uct::MemoryKey key{};
+      exposed_ = lane.expose(window, key);
+      std::copy_n(key.begin(), offer.key.size(), offer.key.begin());
+    }
+    if (lane.traits().reads || exposed_) offer.address = reinterpret_cast<uintptr_t>(window.data());
   }
 
   void open_offer() {
@@ -162,6 +172,7 @@ class Send final : public Operation {
 
   Envelope envelope_;
   Buffer body_;
+  ucs::Lease exposed_;
   uint64_t id_ = 0;
   Stage stage_ = Stage::kNew;
   bool cancelled_ = false;

@@ -2,6 +2,7 @@
 // with the other order is refused.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -38,6 +39,7 @@ enum Kind : uct::Kind {
   kFlush,    // Answered by kAnswer.
   kAnswer,   // The value fetched; Status. Answers come in the order of their questions.
   kFault,    // Nothing; Status.
+  kWrite,    // Like kPut, but not counted. A direct lane carries it out itself, so it arrives only after a failover.
 };
 
 constexpr Kind offer_for(Kind message) { return static_cast<Kind>(message + (kTagOffer - kTag)); }
@@ -48,7 +50,7 @@ enum Flow : uint64_t { kPushed, kPulled, kGotten };
 
 // Announces a body that does not travel in the same record.
 struct Offer {
-  enum Flags : uint64_t {
+  enum Flags : uint32_t {
     kPush = 1,    // It follows at once, as kPushed data.
     kPieces = 2,  // Each data record is one call of a generic datatype's pack.
   };
@@ -56,7 +58,8 @@ struct Offer {
   uint64_t length;
   uint64_t id;       // Zero if the sender wants no answer.
   uint64_t address;  // Where the receiver may read it in the sender's memory, or zero.
-  uint64_t flags;
+  uint32_t flags;
+  std::array<uint32_t, uct::kExposedKeyWords> key{};  // What opens `address` to a direct lane.
 };
 
 struct AmWord {
@@ -92,7 +95,7 @@ struct Atomic {
 
 using Status = int64_t;
 
-static_assert(sizeof(Offer) == 32 && sizeof(AmWord) == 8 && sizeof(FarRange) == 24 && sizeof(Atomic) == 32);
+static_assert(sizeof(Offer) == 48 && sizeof(AmWord) == 8 && sizeof(FarRange) == 24 && sizeof(Atomic) == 32);
 
 static_assert(std::endian::native == std::endian::little, "the id is the low end of an AmWord");
 

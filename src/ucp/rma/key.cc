@@ -13,6 +13,7 @@ namespace {
 
 constexpr BlobKind kKey{{'\xf5', 'S', 'k'}, 1, "remote key"};
 
+// Followed by the words of a uct::MemoryKey, but for zeros at its end.
 struct Packed {
   uint64_t token;
   uint64_t token_address;
@@ -43,14 +44,19 @@ ucs::Mapping map_owners_file(const Packed& key) {
 
 }  // namespace
 
-std::vector<std::byte> pack_key(const Region& region) {
+std::vector<std::byte> pack_key(Region& region) {
   const Packed key{region.token.load(),
                    reinterpret_cast<uintptr_t>(&region.token),
                    region.extent,
                    region.file ? region.inode : 0,
                    region.file ? getpid() : 0,
                    region.file.get()};
-  return seal(kKey, ucs::bytes_of(key));
+  std::span<const uint32_t> words = region.table->expose(region);
+  while (!words.empty() && words.back() == 0) words = words.first(words.size() - 1);
+  std::vector<std::byte> body;
+  ucs::append(body, ucs::bytes_of(key));
+  ucs::append(body, std::as_bytes(words));
+  return seal(kKey, body);
 }
 
 RemoteKey::RemoteKey(const void* packed, bool same_host) {
@@ -60,6 +66,7 @@ RemoteKey::RemoteKey(const void* packed, bool same_host) {
   token_ = key.token;
   token_address_ = key.token_address;
   extent_ = key.extent;
+  if (!same_host) ucs::copy(registration_.data(), body.first(std::min(body.size(), sizeof registration_)));
   if (!same_host || key.descriptor < 0 || extent_.length > SIZE_MAX / 2) return;
   try {
     auto mapping = std::make_shared<ucs::Mapping>(map_owners_file(key));

@@ -10,7 +10,8 @@ struct ucp_rkey {};
 
 namespace ucp {
 
-std::vector<std::byte> pack_key(const Region& region);
+// The first call registers the region with the adapters that peers may reach it through.
+std::vector<std::byte> pack_key(Region& region);
 
 class RemoteKey final : public ucp_rkey {
  public:
@@ -23,6 +24,10 @@ class RemoteKey final : public ucp_rkey {
   // Where the owner keeps the token for as long as the region is mapped.
   uint64_t token_address() const { return token_address_; }
   const Extent& extent() const { return extent_; }
+
+  // Whether the owner has opened it to direct lanes, and with what key.
+  bool registered() const { return registration_[0] != 0; }
+  const uct::MemoryKey& registration() const { return registration_; }
 
   bool mapped() const { return owners_token_ != nullptr; }
   // Where an address of a mapped region is in this process.
@@ -52,6 +57,7 @@ class RemoteKey final : public ucp_rkey {
   uint64_t readable_ = 0, writable_ = 0;  // The length, if it is mapped with that right.
   uint64_t token_address_;
   std::shared_ptr<ucs::Mapping> mapping_;  // A waiting operation keeps a copy of the key.
+  uct::MemoryKey registration_{};
 };
 
 }  // namespace ucp

@@ -3,7 +3,8 @@
 //
 // They are numbered as they are posted. The target takes them in that order, so any answer confirms
 // all before it, and a fence needs no waiting between them, with one exception: the target may read a
-// get's bytes late. An access to mapped memory takes no record, so after a fence it waits for them all.
+// get's bytes late. An access to mapped memory, or by a direct lane, bypasses the target's processor, so after a
+// fence it waits for them all. Direct accesses have no order among themselves, and are only counted.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +17,7 @@ namespace ucp {
 
 class RmaOrder {
  public:
-  enum class Path : uint8_t { kMapped, kRecords };
+  enum class Path : uint8_t { kBypass, kRecords };
 
   uint64_t issued() const { return issued_; }
   void issue() { ++issued_; }
@@ -24,6 +25,14 @@ class RmaOrder {
   void confirm(uint64_t number) { confirmed_ = std::max(confirmed_, number); }
   bool confirmed_through(uint64_t number) const { return confirmed_ >= number; }
   bool all_confirmed() const { return confirmed_ == issued_; }
+
+  void issue_direct() { ++direct_issued_; }
+  void start_direct() { ++direct_under_way_; }
+  void end_direct(bool started) {
+    ++direct_ended_;
+    if (started) --direct_under_way_;
+  }
+  bool direct_under_way() const { return direct_under_way_ != 0; }
 
   // Nothing is under way, and the lane has not ended.
   bool is_idle() const { return ((issued_ ^ confirmed_) | mapped_waiting) == 0; }
@@ -33,11 +42,16 @@ class RmaOrder {
     if (std::exchange(fences_seen_, fences) != fences) {
       before_fence_ = issued_;
       get_before_fence_ = last_get_;
+      direct_before_fence_ = direct_issued_;
     }
-    return confirmed_ < (path == Path::kMapped ? before_fence_ : get_before_fence_);
+    return confirmed_ < (path == Path::kBypass ? before_fence_ : get_before_fence_) ||
+           direct_ended_ < direct_before_fence_;
   }
   // Tells whether the operations held back need a new barrier in front of them, and counts on one if so.
-  bool claim_barrier() { return std::exchange(barrier_through_, before_fence_) != before_fence_; }
+  bool claim_barrier() {
+    const uint64_t through = before_fence_ + direct_before_fence_;
+    return std::exchange(barrier_through_, through) != through;
+  }
 
   // Accesses to mapped memory that wait in the outbox. Later ones must not overtake them.
   size_t mapped_waiting = 0;
@@ -66,6 +80,10 @@ class RmaOrder {
   uint64_t fences_seen_ = 0;
   uint64_t before_fence_ = 0;
   uint64_t get_before_fence_ = 0;
+  uint64_t direct_issued_ = 0;
+  uint64_t direct_ended_ = 0;
+  uint64_t direct_before_fence_ = 0;
+  uint64_t direct_under_way_ = 0;
   uint64_t barrier_through_ = 0;
   ucs_status_t fault_ = UCS_OK;
 };

@@ -1,5 +1,7 @@
 #include "ucp/rma/origin.h"
 
+#include "ucp/rma/direct.h"
+
 namespace ucp {
 namespace {
 
@@ -7,18 +9,6 @@ using Path = RmaOrder::Path;
 
 // What one exchange copies between the address spaces, so that a huge access does not shut out other peers.
 constexpr size_t kFarSlice = size_t{16} << 20;
-
-// Sends as much as fits in one record, and returns how much that was.
-size_t send_put(Endpoint& origin, uct::Lane& lane, uint64_t token, uint64_t address, ucs::Bytes data) {
-  data = data.first(std::min(data.size(), lane.traits().max_record - sizeof address));
-  std::byte* record = lane.reserve(sizeof address + data.size());
-  if (record == nullptr) return 0;
-  ucs::store(record, address);
-  ucs::copy(record + sizeof address, data);
-  lane.commit(wire::kPut, token, sizeof address + data.size());
-  ++origin.rma().unanswered_sent;
-  return data.size();
-}
 
 bool send_unanswered(Endpoint& origin, uct::Lane& lane, uint64_t token, const wire::Atomic& atomic) {
   if (!lane.send(wire::kAtomic, token, ucs::bytes_of(atomic))) return false;
@@ -32,6 +22,7 @@ class Barrier final : public Question {
   explicit Barrier(Endpoint& endpoint) : Question(endpoint) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
+    if (endpoint().rma().direct_under_way()) return UCS_ERR_BUSY;
     if (!ucs::Link<Task>::is_linked() && endpoint().rma().confirmed_through(sequence())) return UCS_OK;
     return ask_and_hold(lane, wire::kFlush, 0, {});
   }
@@ -80,7 +71,7 @@ class Put final : public Question {
       return ask_and_hold(lane, wire::kPutFrom, token_, ucs::bytes_of(far));
     }
     while (!data_.empty()) {
-      const size_t sent = send_put(endpoint(), lane, token_, address_, data_);
+      const size_t sent = send_put(endpoint(), lane, token_, address_, data_).size;
       if (sent == 0) return UCS_ERR_NO_RESOURCE;
       skip(sent);
     }
@@ -215,18 +206,18 @@ class Marker final : public Operation {
 };
 
 // The lane, if a record for this access may go out now.
-uct::Lane* lane_for(const Target& target, size_t size, uint64_t rights) {
+uct::Lane* lane_for(const Target& target, size_t size, uint64_t rights, Path path = Path::kRecords) {
   Endpoint& endpoint = target.endpoint;
   const bool clear = !target.key.mapped() && target.key.check(target.address, size, rights) == UCS_OK &&
-                     !endpoint.rma().fenced(endpoint.worker().fences(), Path::kRecords);
+                     !endpoint.rma().fenced(endpoint.worker().fences(), path);
   return clear ? endpoint.outbox().free_lane() : nullptr;
 }
 
 // Checks the access, and puts a barrier in line if a fence calls for one.
-void prepare(const Target& target, size_t size, uint64_t rights) {
+void prepare(const Target& target, size_t size, uint64_t rights, bool direct) {
   target.key.require(target.address, size, rights);
   Endpoint& endpoint = target.endpoint;
-  const Path path = target.key.mapped() ? Path::kMapped : Path::kRecords;
+  const Path path = target.key.mapped() || direct ? Path::kBypass : Path::kRecords;
   if (!endpoint.rma().fenced(endpoint.worker().fences(), path)) return;
   auto& barrier = Task::make<Barrier>(endpoint);
   if (!endpoint.rma().claim_barrier() || endpoint.submit(barrier) != UCS_INPROGRESS) barrier.destroy();
@@ -239,19 +230,37 @@ Operation& make_in_place(const Target& target, Access access) {
 
 }  // namespace
 
+PutPiece send_put(Endpoint& origin, uct::Lane& lane, uint64_t token, uint64_t address, ucs::Bytes data,
+                  const uct::MemoryKey* key) {
+  data = data.first(std::min(data.size(), lane.traits().max_record - sizeof address));
+  const size_t size = sizeof address + data.size();
+  std::byte* record = lane.reserve(size);
+  if (record == nullptr) return {0, false};
+  ucs::store(record, address);
+  ucs::copy(record + sizeof address, data);
+  if (key != nullptr && lane.commit_write(wire::kWrite, token, size, sizeof address, {address, *key})) {
+    return {data.size(), false};
+  }
+  lane.commit(wire::kPut, token, size);
+  ++origin.rma().unanswered_sent;
+  return {data.size(), true};
+}
+
 bool try_put(const Target& to, ucs::Bytes data) {
   if (to.open_in_place(data.size(), Extent::kWrite)) {
     ucs::copy(to.place(), data);
     return true;
   }
-  uct::Lane* lane = lane_for(to, data.size(), Extent::kWrite);
+  const bool direct = to.is_direct();
+  uct::Lane* lane = lane_for(to, data.size(), Extent::kWrite, direct ? Path::kBypass : Path::kRecords);
   if (lane == nullptr || data.size() >= to.endpoint.outbox().protocols().far_access_from() ||
-      data.size() > lane->traits().max_record - sizeof to.address ||
-      send_put(to.endpoint, *lane, to.key.token(), to.address, data) == 0) {
+      data.size() > lane->traits().max_record - sizeof to.address) {
     return false;
   }
-  to.endpoint.rma().issue();
-  return true;
+  const PutPiece sent =
+      send_put(to.endpoint, *lane, to.key.token(), to.address, data, direct ? &to.key.registration() : nullptr);
+  if (sent.by_record) to.endpoint.rma().issue();
+  return sent.size != 0;
 }
 
 bool try_get(const Target& from, std::span<std::byte> into) {
@@ -304,14 +313,16 @@ Task* try_fetch_now(const Target& from, const wire::Atomic& atomic, void* result
 }
 
 Operation& make_put(const Target& to, ucs::Bytes data) {
-  prepare(to, data.size(), Extent::kWrite);
+  prepare(to, data.size(), Extent::kWrite, to.is_direct());
+  if (to.is_direct()) return make_direct_put(to, data);
   if (to.key.mapped()) return make_in_place(to, [data](std::byte* place) { ucs::copy(place, data); });
   to.endpoint.rma().issue();
   return Task::make<Put>(to.endpoint, to, data);
 }
 
 Operation& make_get(const Target& from, std::span<std::byte> into) {
-  prepare(from, into.size(), Extent::kRead);
+  prepare(from, into.size(), Extent::kRead, from.is_direct());
+  if (from.is_direct()) return make_direct_get(from, into);
   if (from.key.mapped()) {
     return make_in_place(from, [into](const std::byte* place) { ucs::copy(into.data(), {place, into.size()}); });
   }
@@ -320,7 +331,7 @@ Operation& make_get(const Target& from, std::span<std::byte> into) {
 }
 
 Operation& make_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
-  prepare(to, atomic.size, rights_for(atomic));
+  prepare(to, atomic.size, rights_for(atomic), /*direct=*/false);
   if (to.key.mapped()) {
     return make_in_place(to, [atomic, result](std::byte* place) { perform(atomic, place, result); });
   }

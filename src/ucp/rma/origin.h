@@ -24,10 +24,16 @@ struct Target {
   bool open_in_place(size_t size, uint64_t rights) const {
     if (!key.mapped() || key.check(address, size, rights) != UCS_OK || endpoint.status() != UCS_OK) return false;
     RmaOrder& order = endpoint.rma();
-    return order.mapped_waiting == 0 && !order.fenced(endpoint.worker().fences(), RmaOrder::Path::kMapped);
+    return order.mapped_waiting == 0 && !order.fenced(endpoint.worker().fences(), RmaOrder::Path::kBypass);
   }
 
   std::byte* place() const { return key.local(address); }
+
+  // Whether the lane should reach it without the target's processor.
+  bool is_direct() const {
+    const uct::LaneTraits* lane = key.registered() ? endpoint.traits() : nullptr;
+    return lane != nullptr && lane->direct;
+  }
 };
 
 // For a short put to memory that is not mapped. Makes no call.
@@ -47,6 +53,15 @@ struct Target {
   ++order.unanswered_sent;
   return true;
 }
+
+// Sends what one record holds of a put, and returns how much that was. With a key, the lane writes it directly if it
+// can.
+struct PutPiece {
+  size_t size;
+  bool by_record;
+};
+PutPiece send_put(Endpoint& origin, uct::Lane& lane, uint64_t token, uint64_t address, ucs::Bytes data,
+                  const uct::MemoryKey* key = nullptr);
 
 bool try_put(const Target& to, ucs::Bytes data);
 bool try_get(const Target& from, std::span<std::byte> into);

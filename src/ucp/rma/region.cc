@@ -53,7 +53,8 @@ size_t most_files() {
 
 }  // namespace
 
-RegionTable::RegionTable() : serial_(ucs::random_word()) {
+RegionTable::RegionTable(const std::vector<uct::Selected>& components)
+    : components_(components), serial_(ucs::random_word()) {
   static_assert(block_of(kSlots - 1 + kFirstBlock) < std::tuple_size_v<decltype(blocks_)>);
 }
 
@@ -76,6 +77,7 @@ Region& RegionTable::map(const MapParams& params) {
   }
   region.extent = {reinterpret_cast<uintptr_t>(address), length,
                    field_or(params, UCP_MEM_MAP_PARAM_FIELD_PROT, &MapParams::prot, Extent::kRead | Extent::kWrite)};
+  region.table = this;
   free_slots_.pop_back();
   region.token.store(token, std::memory_order_release);
   return region;
@@ -116,6 +118,20 @@ void RegionTable::allocate(Region& region, void* address, size_t length, unsigne
   ++files_;
 }
 
+// Adapters cannot grant writing without reading.
+const uct::MemoryKey& RegionTable::expose(Region& region) {
+  const std::lock_guard lock(mutex_);
+  const Extent& extent = region.extent;
+  if (region.exposed || extent.length == 0 || (extent.rights & Extent::kRead) == 0) return region.key;
+  region.exposed.emplace();
+  for (const auto& [component, devices] : components_) {
+    if (component->expose == nullptr || *region.exposed) continue;
+    *region.exposed = component->expose(devices, ucs::bytes_at(reinterpret_cast<void*>(extent.base), extent.length),
+                                        (extent.rights & Extent::kWrite) != 0, region.key);
+  }
+  return region.key;
+}
+
 void RegionTable::unmap(Region& region) {
   const std::lock_guard lock(mutex_);
   const uint64_t token = region.token.load();
@@ -131,6 +147,8 @@ void RegionTable::unmap(Region& region) {
 }
 
 void RegionTable::free_memory(Region& region) {
+  region.exposed.reset();
+  region.key = {};
   region.allocation = {};
   if (!region.file) return;
   // Frees the pages though peers still map them, and wipes the token, by which they see that their key is stale.

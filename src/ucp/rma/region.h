@@ -7,17 +7,20 @@
 #include <bit>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "ucp/api/ucp.h"
 #include "ucs/sys/mapping.h"
 #include "ucs/util/list.h"
+#include "uct/registry.h"
 
 struct ucp_mem {};
 
 namespace ucp {
 
 class RegionGate;
+class RegionTable;
 
 // A range of addresses, and what peers may do in it.
 struct Extent {
@@ -46,16 +49,22 @@ struct Region : ucp_mem {
   // Behind an allocation that same-host peers can map: one page that starts with the token, then the memory.
   ucs::Descriptor file;
   uint64_t inode = 0;
+  RegionTable* table = nullptr;
+  // Its registration with the adapters, once that has been tried.
+  std::optional<ucs::Lease> exposed;
+  uct::MemoryKey key{};
 };
 
 class RegionTable : ucs::Pinned {
  public:
-  RegionTable();
+  explicit RegionTable(const std::vector<uct::Selected>& components);
   ~RegionTable();
 
   // Thread-safe. They throw if the parameters are bad.
   Region& map(const ucp_mem_map_params_t& params);
   void unmap(Region& region);
+  // Opens it to direct lanes, if that can be done, until it is unmapped.
+  const uct::MemoryKey& expose(Region& region);
 
   // The slot that a token would be in, or null. Takes no lock: slots never move.
   const Region* slot_for(uint64_t token) const {
@@ -77,6 +86,7 @@ class RegionTable : ucs::Pinned {
   void free_memory(Region& region);
 
   std::array<std::atomic<Region*>, 21> blocks_{};
+  const std::vector<uct::Selected>& components_;
   std::mutex mutex_;  // Guards the rest.
   uint64_t slots_made_ = 0;
   std::vector<uint64_t> free_slots_;

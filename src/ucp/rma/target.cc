@@ -47,7 +47,6 @@ class GetReply final : public Operation {
 
 void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
   const auto address = wire::take<uint64_t>(payload);
-  ++origin.rma().unanswered_taken;
   const ucs_status_t status = within(origin, token, {address, payload.size()}, Extent::kWrite, [&](auto memory) {
     ucs::copy(memory.data(), payload);
     return UCS_OK;

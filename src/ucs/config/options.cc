@@ -71,6 +71,41 @@ std::string format_rndv_thresh(const Settings& settings) {
                      format_size(settings.rndv_thresh_inter));
 }
 
+template <unsigned kLeast, unsigned kMost>
+std::optional<unsigned> parse_between(std::string_view text) {
+  return parse_number(text, kLeast, kMost);
+}
+
+std::optional<unsigned> parse_peer_limit(std::string_view text) {
+  return text::to_lower(text) == "inf" ? UINT32_MAX : parse_number(text, 0, UINT32_MAX);
+}
+
+std::optional<std::chrono::nanoseconds> parse_optional_time(std::string_view text) {
+  return text::to_lower(text) == "auto" ? std::nullopt : std::optional(parse_time(text));
+}
+
+std::string format_optional_time(std::optional<std::chrono::nanoseconds> time) {
+  return time ? format_time(*time) : "auto";
+}
+
+/// In UCX, "sockcm" is another TCP, and "*" stands for whatever is not named.
+NameList parse_sockaddr_transports(std::string_view text) {
+  NameList list = parse_names(text::to_lower(text));
+  std::vector<std::string> names;
+  const auto add = [&](const char* name) {
+    if (std::ranges::count(names, name) == 0) names.emplace_back(name);
+  };
+  for (const std::string& name : list.names) {
+    if (name != "rdmacm" && name != "tcp" && name != "sockcm" && name != "*") {
+      throw BadValue(fmt::format("unknown name '{}'; valid names are all, rdmacm and tcp", name));
+    }
+    if (name == "rdmacm" || name == "*") add("rdmacm");
+    if (name != "rdmacm") add("tcp");
+  }
+  list.names = std::move(names);
+  return list;
+}
+
 // The log's rows come first, so that a complaint about a later one reaches the log that the user asked for.
 constexpr std::array kOptions{
     field<&Settings::log_level, parse_log_level, format_log_level>(
@@ -83,7 +118,7 @@ constexpr std::array kOptions{
     field<&Settings::transports, parse_transports, format_names>("TLS", "list",
                                                                  "The transports to use, by UCX's names and aliases."),
     field<&Settings::net_devices, parse_names, format_names>("NET_DEVICES", "list",
-                                                             "The network devices to use, such as eth0."),
+                                                             "The network devices to use, such as eth0 or mlx5_0:1."),
     field<&Settings::shm_devices, parse_names, format_names>(
         "SHM_DEVICES", "list", "The shared-memory devices to use. An empty list turns shared memory off."),
     field<&Settings::self_devices, parse_names, format_names>(
@@ -99,6 +134,25 @@ constexpr std::array kOptions{
         "TCP_PORT_RANGE", "port, or low-high", "The ports on which workers accept TCP connections. 0 means any."),
     field<&Settings::proto_info, parse_proto_info, format_bool>("PROTO_INFO", "bool",
                                                                 "Print which protocol serves each message size."),
+    field<&Settings::module_dir, verbatim, verbatim>(
+        "MODULE_DIR", "path", "A directory of transport modules, searched before sluice/ beside the library."),
+    field<&Settings::sockaddr_transports, parse_sockaddr_transports, format_names>(
+        "SOCKADDR_TLS_PRIORITY", "list", "How clients reach listeners, in order of preference: tcp, rdmacm or both."),
+    field<&Settings::ib_gid_index, parse_between<0, 65535>, format_number>(
+        "IB_GID_INDEX", "number", "Use only this entry of each port's GID table."),
+    field<&Settings::ib_sl, parse_between<0, 15>, format_number>("IB_SL", "number",
+                                                                 "The service level of RDMA packets; 0 if auto."),
+    field<&Settings::ib_traffic_class, parse_between<0, 255>, format_number>(
+        "IB_TRAFFIC_CLASS", "number", "The traffic class of routed RDMA packets; 0 if auto."),
+    field<&Settings::ib_pkey, parse_between<1, 65535>, format_number>(
+        "IB_PKEY", "number", "The InfiniBand partition, such as 0x8001; if auto, the first with full membership."),
+    field<&Settings::max_rails, parse_between<1, 255>, format_number>(
+        "MAX_RNDV_RAILS", "number", "How many RDMA ports share a large transfer; 2 if auto, and never over 4."),
+    field<&Settings::rc_max_peers, parse_peer_limit, format_number>(
+        "RC_MAX_NUM_EPS", "number", "Past this many RC connections, a worker uses UD; 256 if auto. May be inf."),
+    field<&Settings::rc_timeout, parse_optional_time, format_optional_time>(
+        "RC_TIMEOUT", "time",
+        "How long an adapter waits before it resends; if auto, up to a seventh of UCX_PEER_TIMEOUT."),
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +51,13 @@ struct Settings {
   std::chrono::nanoseconds peer_timeout = std::chrono::seconds(10);
   PortRange tcp_port_range;
   bool proto_info = false;
+  std::string module_dir;
+  NameList sockaddr_transports;  ///< "rdmacm" and "tcp", in the order in which to try them.
+
+  // RDMA. What is empty is chosen by the library.
+  std::optional<unsigned> ib_gid_index, ib_sl, ib_traffic_class, ib_pkey;
+  std::optional<unsigned> max_rails, rc_max_peers;
+  std::optional<std::chrono::nanoseconds> rc_timeout;
 
   bool operator==(const Settings&) const = default;
 };

@@ -112,6 +112,21 @@ std::string format_time(std::chrono::nanoseconds time) {
   return time >= kTimeInf ? "inf" : format_in(kTimeUnits, static_cast<uint64_t>(time.count()));
 }
 
+std::optional<unsigned> parse_number(std::string_view text, unsigned least, unsigned most) {
+  const std::string lower = text::to_lower(text);
+  if (lower == "auto") return std::nullopt;
+  const bool hexadecimal = lower.starts_with("0x");
+  const char* last = lower.data() + lower.size();
+  unsigned number = 0;
+  const auto [end, error] = std::from_chars(lower.data() + (hexadecimal ? 2 : 0), last, number, hexadecimal ? 16 : 10);
+  if (error != std::errc{} || end != last || number < least || number > most) {
+    throw BadValue(fmt::format("expected auto, or a whole number from {} to {}", least, most));
+  }
+  return number;
+}
+
+std::string format_number(std::optional<unsigned> number) { return number ? std::to_string(*number) : "auto"; }
+
 PortRange parse_ports(std::string_view text) {
   const auto low = take_number<uint16_t>(text);
   auto high = low;

@@ -24,6 +24,10 @@ std::string format_size(size_t size);
 std::chrono::nanoseconds parse_time(std::string_view text);
 std::string format_time(std::chrono::nanoseconds time);
 
+/// A number from `least` to `most`, in decimal or after 0x in hexadecimal. Empty for "auto".
+std::optional<unsigned> parse_number(std::string_view text, unsigned least, unsigned most);
+std::string format_number(std::optional<unsigned> number);
+
 PortRange parse_ports(std::string_view text);
 std::string format_ports(const PortRange& ports);
 

@@ -31,7 +31,7 @@ TEST_F(ConfigFileTest, SpellingsOfOneFileAgree) {
            "ucx_tls=TCP,Self\nUcx_Rndv_Thresh=8kb\n",
            "# Site\n; settings\n[Cluster]\nUCX_TLS=tcp,self # no RDMA\nUCX_RNDV_THRESH=8K ; tuned\n",
            "export UCX_TLS=\"tcp,self\"\nexport UCX_RNDV_THRESH='8K'\n",
-           "UCX_TLS=rc\nUCX_TLS=tcp,self\nUCX_RNDV_THRESH=8K\nUCX_IB_SL=3\nMPI_UCX_TLS=rc\n",
+           "UCX_TLS=rc\nUCX_TLS=tcp,self\nUCX_RNDV_THRESH=8K\nUCX_IB_SEG_SIZE=3\nMPI_UCX_TLS=rc\n",
        }) {
     SCOPED_TRACE(text);
     ASSERT_EQ(read_text(text), UCS_OK);
