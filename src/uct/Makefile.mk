@@ -32,6 +32,7 @@ CORE_FILES += \
 	src/ucs/util/hash_map.h \
 	src/ucs/util/list.h \
 	src/uct/lane.h \
+	src/uct/record_reader.h \
 	src/uct/registry.cc \
 	src/uct/registry.h \
 	src/uct/ring.h \
