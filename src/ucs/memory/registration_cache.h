@@ -19,9 +19,12 @@ class Registrar {
   ~Registrar() = default;
 };
 
-// Belongs to one worker. It outlives its leases.
+// Belongs to one worker. It outlives its leases. A forked child must leave its parent's alone; the parent's stay good,
+// because every kernel on which anything is cached gives the child a copy of a pinned page at once.
 class RegistrationCache : Pinned {
  public:
+  static constexpr size_t kMostEntries = 4096;
+
   explicit RegistrationCache(Registrar& registrar);
   ~RegistrationCache();
 
@@ -31,6 +34,10 @@ class RegistrationCache : Pinned {
 
   // Unpins whatever is not leased. Tells whether there was any.
   bool evict();
+
+  // Unpins the pages that the application has given up since the last call, which acquire() does too. Without any, it
+  // makes no system call.
+  void sweep();
 
  private:
   class Table;
