@@ -27,7 +27,11 @@ namespace {
 std::vector<uct_component>& components() {
   static std::vector<uct_component> found = [] {
     std::vector<uct_component> result;
-    for (const uct::Resource& resource : uct::list_resources(ucs::Settings{})) {
+    ucs::Settings unrestricted;
+    if (ucs::Config config; ucs::Config::read(nullptr, nullptr, config) == UCS_OK) {
+      unrestricted.module_dir = config.settings().module_dir;
+    }
+    for (const uct::Resource& resource : uct::list_resources(unrestricted)) {
       if (result.empty() || result.back().name != resource.transport) result.push_back({resource.transport});
     }
     return result;

@@ -1,7 +1,10 @@
 #include "uct/registry.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "uct/module_loader.h"
 #include "uct/self/self.h"
 #include "uct/shm/transport.h"
 #include "uct/tcp/transport.h"
@@ -19,12 +22,33 @@ bool allowed(const Component& component, const ucs::NameList& list) {
   return allows(component.name) && std::ranges::all_of(component.aliases, allows);
 }
 
+// No module is loaded for a list that names only built-in transports.
+FoundModules modules_for(const ucs::Settings& settings) {
+  const auto is_built_in = [](const std::string& name) {
+    const ucs::NameList alone{.negated = false, .names = {name}};
+    return allowed(self::component(), alone) || allowed(shm::component(), alone) || allowed(tcp::component(), alone);
+  };
+  if (!settings.transports.negated && std::ranges::all_of(settings.transports.names, is_built_in)) return {};
+  return load_modules(settings);
+}
+
+std::vector<const Component*> allowed_components(const FoundModules& modules, const ucs::Settings& settings) {
+  std::vector<const Component*> components{&self::component(), &shm::component()};
+  for (const Module* module : modules.loaded) {
+    components.insert(components.end(), module->components.begin(), module->components.end());
+  }
+  components.push_back(&tcp::component());
+  std::erase_if(components, [&](const Component* component) { return !allowed(*component, settings.transports); });
+  return components;
+}
+
 }  // namespace
 
 std::vector<Selected> select_components(const ucs::Settings& settings) {
+  const FoundModules modules = modules_for(settings);
+  for (const Module* module : modules.loaded) share_process_state(*module);
   std::vector<Selected> selected;
-  for (const Component* component : {&self::component(), &shm::component(), &tcp::component()}) {
-    if (!allowed(*component, settings.transports)) continue;
+  for (const Component* component : allowed_components(modules, settings)) {
     std::vector<std::string> devices = component->devices(settings);
     if (!devices.empty()) selected.push_back({component, std::move(devices)});
   }
@@ -33,10 +57,25 @@ std::vector<Selected> select_components(const ucs::Settings& settings) {
 
 std::vector<Resource> list_resources(const ucs::Settings& settings) {
   std::vector<Resource> resources;
-  for (const auto& [component, devices] : select_components(settings)) {
-    for (const std::string& device : devices) resources.push_back({std::string(component->name), device});
+  for (const Component* component : allowed_components(modules_for(settings), settings)) {
+    for (const std::string& device : component->devices(settings)) {
+      resources.push_back({std::string(component->name), device});
+    }
   }
   return resources;
+}
+
+std::string describe_host_transports(const ucs::Settings& settings) {
+  ucs::Settings unrestricted;
+  unrestricted.module_dir = settings.module_dir;
+  std::string text;
+  for (const auto& [transport, device] : list_resources(unrestricted)) text += fmt::format(" {}/{}", transport, device);
+  const FoundModules modules = modules_for(settings);
+  for (const std::string& excuse : modules.excuses) text += "; " + excuse;
+  for (const Component* component : allowed_components(modules, settings)) {
+    if (component->devices(unrestricted).empty()) text += fmt::format("; {} has no usable device", component->name);
+  }
+  return text;
 }
 
 }  // namespace uct

@@ -1,4 +1,4 @@
-// The transports that this build has, and which of them the settings allow.
+// The transports that are built in or come from modules, and which of them the settings allow.
 #pragma once
 
 #include <memory>
@@ -46,5 +46,8 @@ struct Resource {
 };
 
 std::vector<Resource> list_resources(const ucs::Settings& settings);
+
+// For when the settings leave none: what there is, each after a space, and why what they ask for is not there.
+std::string describe_host_transports(const ucs::Settings& settings);
 
 }  // namespace uct
