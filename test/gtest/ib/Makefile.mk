@@ -7,10 +7,11 @@ test_gtest_ib_libtest_verbs_la_CXXFLAGS = $(TEST_CXXFLAGS) -O1
 # Libtool makes a shared library only if it is told where that would be installed.
 test_gtest_ib_libtest_verbs_la_LDFLAGS = $(AM_LDFLAGS) -avoid-version -rpath /nowhere \
 	-Wl,--version-script=$(srcdir)/test/gtest/ib/device/verbs.map
-UNIT_TEST_LIBS += test/gtest/ib/libtest_verbs.la
 
+UNIT_TEST_LIBS += test/gtest/ib/libtest_verbs.la libib.la
 UNIT_TEST_FILES += \
 	test/gtest/ib/device_test.cc \
+	test/gtest/ib/reliability_test.cc \
 	test/gtest/ib/test_fabric.h
 endif
 

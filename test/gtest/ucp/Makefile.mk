@@ -4,13 +4,15 @@ TESTS += test/gtest/api_tests
 test_gtest_api_tests_CPPFLAGS = $(GTEST_CPPFLAGS)
 test_gtest_api_tests_CXXFLAGS = $(TEST_CXXFLAGS)
 test_gtest_api_tests_LDFLAGS = $(TEST_LINK_FLAGS)
-test_gtest_api_tests_LDADD = libucp.la $(GTEST_MAIN_LIBS)
+test_gtest_api_tests_LDADD = $(API_TEST_LIBS) libucp.la $(GTEST_MAIN_LIBS)
 if UNITY_TESTS
 nodist_test_gtest_api_tests_SOURCES = unity/API_TEST.cc
 else
 test_gtest_api_tests_SOURCES = $(API_TEST_FILES)
 endif
+API_TEST_LIBS =
 API_TEST_FILES = \
+	test/gtest/ib/real_devices.h \
 	test/gtest/ucp/absent_peer_test.cc \
 	test/gtest/ucp/am_test.cc \
 	test/gtest/ucp/bad_input_test.cc \

@@ -189,8 +189,9 @@ TEST_P(Close, WorkersCanBeDestroyedWithWorkOutstanding) {
 INSTANTIATE_TEST_SUITE_P(Api, Close, every_transport(), transport_suffix);
 
 using RemoteClose = Close;
+using CloseBetweenProcesses = Close;
 
-TEST_P(RemoteClose, IdleFlushCloseNeedsNothingFromThePeer) {
+TEST_P(CloseBetweenProcesses, IdleFlushCloseNeedsNothingFromThePeer) {
   for (const bool used : {false, true}) {
     for (const bool peer_is_gone : {false, true}) {
       SCOPED_TRACE(testing::Message() << "used " << used << ", peer gone " << peer_is_gone);
@@ -213,7 +214,7 @@ TEST_P(RemoteClose, IdleFlushCloseNeedsNothingFromThePeer) {
   }
 }
 
-TEST_P(RemoteClose, CompletedSendsArriveWhateverTheSenderDoesNext) {
+TEST_P(CloseBetweenProcesses, CompletedSendsArriveWhateverTheSenderDoesNext) {
   enum Next : uint8_t { kStopProgressing, kCloseEndpoint, kDestroyWorker, kExit };
   for (const Next next : {kStopProgressing, kCloseEndpoint, kDestroyWorker, kExit}) {
     SCOPED_TRACE(next);
@@ -280,7 +281,7 @@ TEST_P(RemoteClose, ConnectSendCloseRoundsLeaveNothingBehind) {
   EXPECT_LE(memory_mappings(), mappings + kSlack);
 }
 
-TEST_P(RemoteClose, ForcedCloseReleasesResourcesWithoutProgress) {
+TEST_P(CloseBetweenProcesses, ForcedCloseReleasesResourcesWithoutProgress) {
   const Config config = config_.with_errors();
   Child peer([&](const Channel& parent) {
     const Worker worker(config);
@@ -304,7 +305,8 @@ TEST_P(RemoteClose, ForcedCloseReleasesResourcesWithoutProgress) {
   peer.join();
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, RemoteClose, remote_transports(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, RemoteClose, transports_between_workers(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, CloseBetweenProcesses, remote_transports(), transport_suffix);
 
 }  // namespace
 }  // namespace api_test

@@ -99,8 +99,9 @@ TEST_P(Flood, SendsWaitingForSpaceKeepTheirOrder) {
 INSTANTIATE_TEST_SUITE_P(Api, Flood, every_transport(), transport_suffix);
 
 using ManyPeers = TransportTest;
+using ManyProcesses = TransportTest;
 
-TEST_P(ManyPeers, FortyProcessesSendToOneReceiver) {
+TEST_P(ManyProcesses, FortyProcessesSendToOneReceiver) {
   const size_t senders = on_valgrind() ? 4 : 40;
   constexpr size_t kEach = 30;
   constexpr size_t kLargest = 100 * kKiB;
@@ -152,7 +153,8 @@ TEST_P(ManyPeers, SeveralEndpointsToOneWorkerAreIndependent) {
   expect_delivery(pair.ep, pair.receiver);
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, ManyPeers, remote_transports(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, ManyPeers, transports_between_workers(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, ManyProcesses, remote_transports(), transport_suffix);
 
 }  // namespace
 }  // namespace api_test

@@ -46,7 +46,7 @@ TEST_P(Memory, FixedAllocationReplacesAReservation) {
   ASSERT_EQ(window.attr.address, reserved.data());
   expect_usable(window, window.key);
   void* local = nullptr;
-  EXPECT_EQ(ucp_rkey_ptr(window.key, window.address(), &local) == UCS_OK, GetParam() != Transport::kTcp);
+  EXPECT_EQ(ucp_rkey_ptr(window.key, window.address(), &local) == UCS_OK, maps_peer_memory(GetParam()));
 }
 
 TEST_P(Memory, UserMemoryKeepsItsAddressAndContents) {
@@ -111,7 +111,7 @@ TEST_P(Memory, KeyPointerAliasesTheAllocationOnTheSameHost) {
   const Window window(pair_, allocation(8192));
   void* local = nullptr;
   const ucs_status_t status = ucp_rkey_ptr(window.key, window.address() + 4104, &local);
-  ASSERT_EQ(status == UCS_OK, GetParam() != Transport::kTcp);
+  ASSERT_EQ(status == UCS_OK, maps_peer_memory(GetParam()));
   if (status != UCS_OK) return;
   window.word(513) = 11;
   EXPECT_EQ(std::exchange(*static_cast<volatile uint64_t*>(local), 12), 11U);

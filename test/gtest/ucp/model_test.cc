@@ -39,15 +39,16 @@ struct Rank {
   Queue unexpected;
 };
 
-class Model : public testing::TestWithParam<std::pair<Transport, const char*>> {
+class Model : public testing::TestWithParam<std::tuple<Transport, const char*>> {
  protected:
   Model() {
     const char* given = getenv("SLUICE_TEST_SEED");
     const uint64_t seed = given != nullptr ? std::stoull(given) : 1;
     std::cout << "SLUICE_TEST_SEED=" << seed << std::endl;
     random_.seed(seed);
-    const ScopedEnv budget("UCX_MAX_UNEXPECTED", GetParam().second);
-    for (size_t i = 0; i < kWorkers; ++i) ranks_.emplace_back(Config(GetParam().first).with("RNDV_THRESH", "100k"));
+    const ScopedEnv budget("UCX_MAX_UNEXPECTED", std::get<1>(GetParam()));
+    for (size_t i = 0; i < kWorkers; ++i)
+      ranks_.emplace_back(Config(std::get<0>(GetParam())).with("RNDV_THRESH", "100k"));
     for (Rank& from : ranks_) {
       for (const Rank& to : ranks_) from.endpoints.emplace_back(from.worker, to.worker.address());
     }
@@ -177,12 +178,9 @@ TEST_P(Model, RandomTrafficMatchesAsTheModelSays) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, Model,
-                         testing::Values(std::pair(Transport::kAll, "512M"), std::pair(Transport::kAll, "64K"),
-                                         std::pair(Transport::kTcp, "512M"), std::pair(Transport::kTcp, "64K")),
-                         [](const auto& run) {
-                           return std::string(name_of(run.param.first)) + "_budget" + run.param.second;
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Api, Model, testing::Combine(with_rdma({Transport::kAll, Transport::kTcp}), testing::Values("512M", "64K")),
+    [](const auto& run) { return std::string(name_of(std::get<0>(run.param))) + "_budget" + std::get<1>(run.param); });
 
 }  // namespace
 }  // namespace api_test

@@ -51,6 +51,7 @@ class PeerDeath : public testing::TestWithParam<std::tuple<Transport, bool>> {
 
   static constexpr ucp_tag_t kHello = 1000;
   const Config config_ = Config(std::get<0>(GetParam()))
+                             .with_short_patience()
                              .with("RNDV_THRESH", "256k")
                              .with_errors(handles_errors() ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE);
   const Bytes large_ = pattern(kMiB);

@@ -129,7 +129,7 @@ TEST_P(Process, ForkInMidTrafficHarmsNeitherSide) {
 
 // An inherited socket must not keep a dead process's connections alive.
 TEST_P(Process, DeathIsNoticedWhileAForkedChildLivesOn) {
-  const Config config = Config(GetParam()).with_errors();
+  const Config config = Config(GetParam()).with_errors().with_short_patience();
   Child victim([&](const Channel& parent) {
     const Node node(config, parent);
     expect_pattern(node.worker, 8, 1);

@@ -117,7 +117,8 @@ TEST_P(DescriptorLimit, FailsOnlyTheConnectionBeingMade) {
   expect_delivery(Endpoint(pair.sender, address), other);
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, DescriptorLimit, remote_transports(), transport_suffix);
+// An RDMA connection takes no descriptor.
+INSTANTIATE_TEST_SUITE_P(Api, DescriptorLimit, testing::Values(Transport::kShm, Transport::kTcp), transport_suffix);
 
 using ListenerDescriptorLimit = DescriptorLimit;
 

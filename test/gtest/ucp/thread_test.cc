@@ -189,7 +189,7 @@ TEST_P(WorkerPerThread, SerializedWorkerPassesBetweenThreads) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, WorkerPerThread, remote_transports(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, WorkerPerThread, transports_between_workers(), transport_suffix);
 
 // The waiting calls have no time limit, so the other thread signals until the waiter is out, whatever happens.
 class WaitingThread : public TransportTest {
@@ -252,7 +252,7 @@ TEST_P(WaitingThread, SeesAnAtomicThatItWaitsForInMemory) {
   flush(pair_.ep).finish();
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, WaitingThread, remote_transports(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, WaitingThread, transports_between_workers(), transport_suffix);
 
 // As Arrow Flight does.
 TEST(ListenerThreads, RequestIsAcceptedOnAnotherWorkerAndThread) {

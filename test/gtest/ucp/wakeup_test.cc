@@ -97,6 +97,7 @@ TEST_P(Wakeup, SignalBeforeArmIsNotLost) {
 INSTANTIATE_TEST_SUITE_P(Api, Wakeup, every_transport(), transport_suffix);
 
 using RemoteWakeup = Wakeup;
+using WakeupBetweenProcesses = Wakeup;
 
 TEST_P(RemoteWakeup, EventsGoToTheUsersEpollSet) {
   const Fd epoll(epoll_create1(EPOLL_CLOEXEC));
@@ -120,7 +121,7 @@ TEST_P(RemoteWakeup, EventsGoToTheUsersEpollSet) {
   }
 }
 
-TEST_P(RemoteWakeup, PingPongBetweenSleepingProcesses) {
+TEST_P(WakeupBetweenProcesses, PingPongBetweenSleepingProcesses) {
   const auto play = [&](const Channel& other, bool serve) {
     const Node node(config_, other);
     for (uint64_t round = 0; round < scaled(1000); ++round) {
@@ -138,8 +139,8 @@ TEST_P(RemoteWakeup, PingPongBetweenSleepingProcesses) {
   child.join();
 }
 
-TEST_P(RemoteWakeup, PeerDeathWakesTheSleeper) {
-  const Config config = config_.with_errors();
+TEST_P(WakeupBetweenProcesses, PeerDeathWakesTheSleeper) {
+  const Config config = config_.with_errors().with_short_patience();
   Child victim([&](const Channel& parent) {
     const Node node(config, parent);
     expect_pattern(node.worker, 8, 1);
@@ -156,7 +157,8 @@ TEST_P(RemoteWakeup, PeerDeathWakesTheSleeper) {
   sleep_until({node.worker}, [&] { return node.ep.failures == 1; });
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, RemoteWakeup, remote_transports(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, RemoteWakeup, transports_between_workers(), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, WakeupBetweenProcesses, remote_transports(), transport_suffix);
 
 TEST(ListenerWakeup, ConnectionIsMadeAndLostOnEventsAlone) {
   for (const Transport transport : {Transport::kTcp, Transport::kAll}) {

@@ -1,6 +1,7 @@
 UNIT_TEST_FILES += \
 	test/gtest/ucs/eventually.h \
 	test/gtest/ucs/services_test.cc \
+	test/gtest/uct/conformance.h \
 	test/gtest/uct/conformance_test.cc \
 	test/gtest/uct/joint_copy_test.cc \
 	test/gtest/uct/node.cc \

@@ -1,11 +1,11 @@
 // What uct/lane.h and uct/transport.h promise, on every transport. Each case runs once between nodes that poll and
 // once between nodes that sleep whenever they can.
+#include "uct/conformance.h"
+
 #include <random>
 #include <thread>
 
 #include "ucs/util/error.h"
-#include "uct/node.h"
-#include "uct/self/self.h"
 #include "uct/shm/transport.h"
 #include "uct/tcp/transport.h"
 
@@ -13,72 +13,21 @@ namespace unit_test {
 namespace {
 
 using uct::FlushMode;
-using Component = const uct::Component*;
 
-// The transports that join two workers.
-const std::vector<Component>& between_workers() {
-  static const std::vector<Component> components{&uct::shm::component(), &uct::tcp::component()};
-  return components;
+std::vector<Variant> between_workers() {
+  return both_ways({{"shm", &uct::shm::component()}, {"tcp", &uct::tcp::component()}});
 }
 
-std::vector<Component> all_transports() {
-  std::vector<Component> components = between_workers();
-  components.push_back(&uct::self::component());
-  return components;
-}
-
-using Variant = std::tuple<Component, bool>;
-
-std::string name_of(const testing::TestParamInfo<Variant>& info) {
-  return std::string(std::get<0>(info.param)->name) + (std::get<1>(info.param) ? "_sleeping" : "_polling");
-}
-
-class Conformance : public TwoNodes, public testing::WithParamInterface<Variant> {
- protected:
-  Conformance() { make_nodes(); }
-
-  static bool is_self() { return std::get<0>(GetParam()) == &uct::self::component(); }
-  // The pair number that a, or else b, gives to the lane.
-  static uint64_t pair_at(bool at_a) { return is_self() ? uct::self::kTwoEnded + (at_a ? 6 : 7) : 6; }
-
-  void make_nodes(bool a_is_lower = true) {
-    const auto [component, sleeps] = GetParam();
-    a = std::make_shared<Node>(*component, NodeOptions{.sleeps = sleeps});
-    b = is_self() ? a : std::make_shared<Node>(*component, NodeOptions{.sleeps = sleeps});
-    if ((a->id().uid < b->id().uid) != a_is_lower) std::swap(a, b);
-  }
-
-  End& join() { return TwoNodes::join(pair_at(true)); }
-
-  ucs_status_t flush(End& end, FlushMode mode) {
-    Outcome outcome;
-    ucs_status_t status = UCS_OK;
-    EXPECT_TRUE(until([&] { return (status = end.lane->flush(mode, outcome)) != UCS_ERR_NO_RESOURCE; }));
-    if (status != UCS_INPROGRESS) return status;
-    EXPECT_TRUE(until([&] { return outcome.status != UCS_INPROGRESS; }));
-    return outcome.status;
-  }
-
-  static void wait_for_room(End& end, Waiter& waiter) {
-    ASSERT_TRUE(eventually([&] {
-      end.fill();
-      return end.lane->pending_add(waiter) == UCS_OK;
-    }));
-  }
-};
-
-class TwoWorkerConformance : public Conformance {};
-
-INSTANTIATE_TEST_SUITE_P(Uct, Conformance, testing::Combine(testing::ValuesIn(all_transports()), testing::Bool()),
-                         name_of);
-INSTANTIATE_TEST_SUITE_P(Uct, TwoWorkerConformance,
-                         testing::Combine(testing::ValuesIn(between_workers()), testing::Bool()), name_of);
+INSTANTIATE_TEST_SUITE_P(Uct, Conformance, testing::ValuesIn(between_workers()), variant_name);
+INSTANTIATE_TEST_SUITE_P(Uct, TwoWorkerConformance, testing::ValuesIn(between_workers()), variant_name);
+INSTANTIATE_TEST_SUITE_P(Self, Conformance, testing::ValuesIn(both_ways({{"self", &uct::self::component()}})),
+                         variant_name);
 
 TEST_P(Conformance, DescribesItself) {
   End& near = join();
   End& far = *near.peer;
   const uct::LaneTraits& traits = near.lane->traits();
-  EXPECT_EQ(traits.transport, std::get<0>(GetParam())->name);
+  EXPECT_EQ(traits.transport, GetParam().component->name);
   EXPECT_GE(traits.max_record, uct::kLeastMaxRecord);
   EXPECT_GE(traits.max_bulk, traits.max_record);
   EXPECT_LE(b->transport().address().size(), 1024U);
@@ -201,6 +150,39 @@ TEST_P(Conformance, ReadsThePeersMemoryOrSaysThatItCannot) {
     const ucs_status_t status = near.lane->read(copy, reinterpret_cast<uintptr_t>(source.data()));
     EXPECT_EQ(status, near.lane->traits().reads ? UCS_OK : UCS_ERR_UNSUPPORTED);
     EXPECT_EQ(copy == source, status == UCS_OK);
+  }
+}
+
+TEST_P(Conformance, ReachesRegisteredMemoryOnlyIfItIsDirect) {
+  End& near = join();
+  const bool direct = near.lane->traits().direct;
+  const Data source = pattern(1, 100);
+  Data copy(source.size());
+  uct::MemoryKey key{};
+  const ucs::Lease lease = near.peer->lane->expose(source, key);
+  EXPECT_EQ(lease != nullptr, direct);
+  EXPECT_EQ(finish([&](Outcome& outcome) { return near.lane->get(copy, place_of(source, key), outcome); }),
+            direct ? UCS_OK : UCS_ERR_UNSUPPORTED);
+  EXPECT_EQ(copy == source, direct);
+}
+
+TEST_P(Conformance, GivesUpWithNothingLostOrElseGoesOn) {
+  std::mt19937 random(5);
+  for (int round = 0; round < 10; ++round) {
+    make_nodes();
+    End& near = join();
+    End& far = *near.peer;
+    for (int i = 0; i < 30 * round; ++i) {
+      End& end = random() % 2 == 0 ? near : far;
+      end.send(random() % (i % 8 == 0 ? end.lane->traits().max_record : 64));
+      if (random() % 8 == 0) (&end == &near ? a : b)->step();
+    }
+    if (near.lane->give_up()) {
+      EXPECT_TRUE(far.lane->give_up());
+      hand_over(near, far);
+    }
+    expect_delivery(near, far);
+    expect_delivery(far, near);
   }
 }
 
@@ -368,18 +350,20 @@ TEST_P(Conformance, CarriesRandomTrafficBothWays) {
 }
 
 TEST_P(TwoWorkerConformance, RefusesAWrongSecret) {
+  const auto patient = std::exchange(a, make_node(0, kShortTimeout));
   End& stranger = a->connect({b->id().uid, b->id().secret ^ 1}, 1, b->transport().address());
   stranger.send(8);
   EXPECT_TRUE(until([&] { return stranger.failure.has_value(); }));
   EXPECT_TRUE(stranger.failure != UCS_ERR_UNREACHABLE || stranger.sent.empty());
   EXPECT_TRUE(b->adopted.empty());
+  a = patient;
   join();
 }
 
 TEST_P(TwoWorkerConformance, AGoneWorkerIsUnreachable) {
   const uct::WorkerId id = b->id();
   const Data address = b->transport().address();
-  b = a;
+  b = a = make_node(0, kShortTimeout);
   try {
     End& end = a->connect(id, 1, address);
     EXPECT_TRUE(until([&] { return end.failure.has_value(); }));

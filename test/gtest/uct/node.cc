@@ -49,9 +49,19 @@ void End::fill() {
   }
 }
 
+void End::resume(ucs::Bytes unreceived) {
+  resuming_ = true;
+  for (size_t size = 1; !unreceived.empty(); size = size * 3 % 5003) {
+    const ucs::Bytes piece = unreceived.first(std::min(size, unreceived.size()));
+    remains->resume(piece, *this);
+    unreceived = unreceived.subspan(piece.size());
+  }
+  resuming_ = false;
+}
+
 void End::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
-  EXPECT_TRUE(node_.in_progress()) << "called back from inside a lane's call";
-  EXPECT_FALSE(failure) << "a record came after the failure";
+  EXPECT_TRUE(resuming_ || node_.in_progress()) << "called back from inside a lane's call";
+  EXPECT_TRUE(resuming_ || !failure) << "a record came after the failure";
   if (when_received) when_received(payload);
   if (kind != uct::kBulk || received.empty() || received.back().word != word) received.push_back({kind, word, {}});
   received.back().payload.insert(received.back().payload.end(), payload.begin(), payload.end());
@@ -63,11 +73,13 @@ void End::on_failure(ucs_status_t status, std::string_view reason) {
   EXPECT_FALSE(reason.empty());
   failure = status;
   failure_reason = reason;
+  remains = lane->salvage();
 }
 
 Node::Node(const uct::Component& component, const NodeOptions& options) : options_(options) {
   settings_.peer_timeout = options.peer_timeout;
-  settings_.net_devices = {.negated = false, .names = {"lo"}};
+  settings_.net_devices = {.negated = false, .names = options.devices};
+  if (options.tune) options.tune(settings_);
   transport_ = component.open(*this, component.devices(settings_));
 }
 

@@ -40,6 +40,8 @@ class End final : public uct::LaneOwner {
   bool build_in_place(size_t reserved, size_t size);
   // Sends until the lane refuses.
   void fill();
+  // Takes what the peer's remains say that it lacks, in pieces of several sizes.
+  void resume(ucs::Bytes unreceived);
 
   std::unique_ptr<uct::Lane> lane;
   uct::LaneKey key;
@@ -47,6 +49,7 @@ class End final : public uct::LaneOwner {
   std::vector<Record> sent, received;  // The pieces of a kBulk record are joined.
   std::optional<ucs_status_t> failure;
   std::string failure_reason;
+  std::unique_ptr<uct::Remains> remains;
   std::function<void(ucs::Bytes)> when_received;
 
  private:
@@ -55,6 +58,7 @@ class End final : public uct::LaneOwner {
   Record next(size_t size, uct::Kind kind) const;
 
   Node& node_;
+  bool resuming_ = false;
 };
 
 struct Waiter final : uct::Pending {
@@ -76,6 +80,10 @@ struct Outcome final : uct::Completion {
   ucs_status_t status = UCS_INPROGRESS;
 };
 
+inline uct::FarPlace place_of(ucs::Bytes memory, const uct::MemoryKey& key) {
+  return {reinterpret_cast<uintptr_t>(memory.data()), key};
+}
+
 uct::WorkerId random_id();
 
 struct NodeOptions {
@@ -83,6 +91,8 @@ struct NodeOptions {
   bool sleeps = false;
   uct::WorkerId id = random_id();
   std::chrono::nanoseconds peer_timeout = 2 * kPatience;
+  std::vector<std::string> devices = {"lo"};
+  std::function<void(ucs::Settings&)> tune = nullptr;
 };
 
 class Node final : public uct::Host {
@@ -148,6 +158,31 @@ class TwoNodes : public testing::Test {
              (from.sent.empty() || to.received.back().payload.size() >= from.sent.back().payload.size());
     }));
     EXPECT_EQ(to.received, from.sent);
+  }
+
+  // Starts an operation as soon as there is room, and returns how it ends.
+  template <typename Start>
+  ucs_status_t finish(Start start) {
+    Outcome outcome;
+    ucs_status_t status = UCS_OK;
+    EXPECT_TRUE(until([&] { return (status = start(outcome)) != UCS_ERR_NO_RESOURCE; }));
+    if (status != UCS_INPROGRESS) return status;
+    EXPECT_TRUE(until([&] { return outcome.status != UCS_INPROGRESS; }));
+    return outcome.status;
+  }
+
+  ucs_status_t flush(End& end, uct::FlushMode mode) {
+    return finish([&](Outcome& outcome) { return end.lane->flush(mode, outcome); });
+  }
+
+  // Waits for both ends to fail, and gives each what it lacks from the other's remains.
+  void hand_over(End& one, End& other) {
+    ASSERT_TRUE(until([&] { return one.failure && other.failure; }));
+    ASSERT_TRUE(one.remains && other.remains) << one.failure_reason << "; " << other.failure_reason;
+    const Data to_one = other.remains->unreceived(one.remains->received());
+    const Data to_other = one.remains->unreceived(other.remains->received());
+    one.resume(to_one);
+    other.resume(to_other);
   }
 
   // Connects a to b. Returns a's end.

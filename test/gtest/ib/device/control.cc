@@ -165,6 +165,11 @@ void install(const Plan& plan) {
   for (const DevicePlan& device : plan.devices) add_device(device);
 }
 
+bool has_devices() {
+  const auto lock = lock_fabric();
+  return !fabric().devices.empty();
+}
+
 void set_weather(const Weather& weather) {
   const auto lock = lock_fabric();
   fabric().plan.weather = weather;

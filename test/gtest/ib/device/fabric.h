@@ -79,6 +79,7 @@ struct Counters {
 
 // Replaces the devices. Whatever still exists on the old ones is a breach.
 void install(const Plan& plan);
+bool has_devices();
 void set_weather(const Weather& weather);
 // Raises the port's event. Some requests on their way may have taken effect, with their acknowledgements lost.
 void set_link(const std::string& device, bool up);

@@ -5,6 +5,8 @@
 
 #include <chrono>
 
+#include "ib/real_devices.h"
+
 void PrintTo(ucs_status_t status, std::ostream* out) { *out << "status " << static_cast<int>(status); }
 
 namespace api_test {
@@ -21,21 +23,30 @@ void require(ucs_status_t status, const char* call) {
 }
 
 const char* name_of(Transport transport) {
-  static constexpr const char* kNames[] = {"self", "shm", "tcp", "all"};
+  static constexpr const char* kNames[] = {"self", "shm", "tcp", "all", "rc", "ud"};
   return kNames[static_cast<int>(transport)];
 }
 
+testing::internal::ParamGenerator<Transport> with_rdma(std::vector<Transport> transports, bool wanted) {
+  if (wanted && next_rdma_port != nullptr) transports.insert(transports.end(), {Transport::kRc, Transport::kUd});
+  return testing::ValuesIn(transports);
+}
+
 testing::internal::ParamGenerator<Transport> every_transport() {
-  return testing::Values(Transport::kSelf, Transport::kShm, Transport::kTcp);
+  return with_rdma({Transport::kSelf, Transport::kShm, Transport::kTcp});
+}
+
+testing::internal::ParamGenerator<Transport> transports_between_workers() {
+  return with_rdma({Transport::kShm, Transport::kTcp});
 }
 
 testing::internal::ParamGenerator<Transport> remote_transports() {
-  return testing::Values(Transport::kShm, Transport::kTcp);
+  return with_rdma({Transport::kShm, Transport::kTcp}, test_verbs::on_real_devices());
 }
 
 std::string transport_suffix(const testing::TestParamInfo<Transport>& info) { return name_of(info.param); }
 
-Config::Config(Transport choice) : transport(choice), settings{{"TLS", name_of(choice)}, {"NET_DEVICES", "lo"}} {
+Config::Config(Transport choice) : transport(choice), settings{{"TLS", name_of(choice)}} {
   context.field_mask = UCP_PARAM_FIELD_FEATURES;
   context.features =
       UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_STREAM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
@@ -76,6 +87,8 @@ Settings read_settings(const char* prefix) {
 
 Context make_context(const Config& config) {
   const Settings settings = read_settings();
+  const std::string device = is_rdma(config.transport) ? next_rdma_port() : "lo";
+  require(ucp_config_modify(settings.get(), "NET_DEVICES", device.c_str()), "ucp_config_modify");
   for (const auto& [name, value] : config.settings) {
     require(ucp_config_modify(settings.get(), name.c_str(), value.c_str()), "ucp_config_modify");
   }

@@ -20,22 +20,33 @@ struct ErrorStatus : std::runtime_error {
 // Throws ErrorStatus unless `status` is UCS_OK.
 void require(ucs_status_t status, const char* call);
 
-enum class Transport : uint8_t { kSelf, kShm, kTcp, kAll };
+enum class Transport : uint8_t { kSelf, kShm, kTcp, kAll, kRc, kUd };
 const char* name_of(Transport transport);
+inline bool is_rdma(Transport transport) { return transport == Transport::kRc || transport == Transport::kUd; }
+inline bool maps_peer_memory(Transport transport) { return transport != Transport::kTcp && !is_rdma(transport); }
+
+// Set by a program that has RDMA devices, the test device or real ones. Gives each context the port after the last's.
+inline std::string (*next_rdma_port)() = nullptr;
 
 // Base of the suites that run once for each transport.
 using TransportTest = testing::TestWithParam<Transport>;
+// Adds RC and UD, if the program has them.
+testing::internal::ParamGenerator<Transport> with_rdma(std::vector<Transport> transports, bool wanted = true);
 testing::internal::ParamGenerator<Transport> every_transport();
+testing::internal::ParamGenerator<Transport> transports_between_workers();
+// Those that also join processes, which the test device does not.
 testing::internal::ParamGenerator<Transport> remote_transports();
 std::string transport_suffix(const testing::TestParamInfo<Transport>& info);
 
-// How to make a context, its workers and their endpoints. The network is always loopback alone.
+// How to make a context, its workers and their endpoints. The network is loopback alone, or one RDMA port.
 struct Config {
   Config(Transport choice);
   Config with(const char* name, const char* value) const;
   Config with_rendezvous() const { return with("RNDV_THRESH", "1024"); }
   Config without_rendezvous() const { return with("RNDV_THRESH", "inf"); }
   Config with_errors(ucp_err_handling_mode_t mode = UCP_ERR_HANDLING_MODE_PEER) const;
+  // For a peer that is killed: on an RDMA fabric, only silence tells of that.
+  Config with_short_patience() const { return is_rdma(transport) ? with("PEER_TIMEOUT", "3s") : *this; }
   Config with_wakeup() const;
   Config with_threads(ucs_thread_mode_t mode) const;
 
