@@ -7,6 +7,7 @@
 #include <array>
 #include <boost/container_hash/hash.hpp>
 #include <cerrno>
+#include <charconv>
 #include <string>
 
 #include "ucs/sys/descriptor.h"
@@ -43,12 +44,24 @@ bool procfs_is_ours() {
   return readlink("/proc/self", link.data(), link.size() - 1) > 0 && std::to_string(getpid()) == link.data();
 }
 
-bool thread_may_be_running(pid_t thread) {
-  const std::string stat = start_of_file(fmt::format("/proc/{0}/task/{0}/stat", thread));
+bool thread_may_be_inside(pid_t thread, long system_call) {
+  const auto fact = [thread](const char* name) {
+    return start_of_file(fmt::format("/proc/{0}/task/{0}/{1}", thread, name));
+  };
+  const std::string stat = fact("stat");
   if (stat.empty()) return errno != ENOENT && errno != ESRCH;
   // The state follows the command name, which is in parentheses and may hold any character.
   const size_t state = stat.rfind(')') + 2;
-  return state >= stat.size() || stat[state] == 'R' || stat[state] == 'D';
+  if (state >= stat.size()) return true;
+  if (stat[state] != 'S') return std::string_view("TtZX").find(stat[state]) == std::string_view::npos;
+  // A page fault that userfaultfd serves sleeps in this state, in the middle of the call.
+  const std::string call = fact("syscall");
+  long number = system_call;
+  std::from_chars(call.data(), call.data() + call.size(), number);
+  if (number != system_call) return false;
+  // A thread of a frozen control group rests on its way out of the kernel, and still shows its last call.
+  const std::string place = fact("wchan");
+  return !place.starts_with("do_freezer_trap") && !place.starts_with("get_signal");
 }
 
 uint64_t random_word() {

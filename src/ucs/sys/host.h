@@ -16,8 +16,9 @@ uint64_t namespace_id(const char* kind);
 // Whether /proc numbers processes as this process does.
 bool procfs_is_ours();
 
-// False only if the thread is certainly gone, stopped or asleep. Needs procfs_is_ours().
-bool thread_may_be_running(pid_t thread);
+// False only if the thread was certainly gone, or at rest outside that system call, at some instant of this call.
+// Needs procfs_is_ours().
+bool thread_may_be_inside(pid_t thread, long system_call);
 
 // From the kernel's generator; fit for secrets.
 uint64_t random_word();

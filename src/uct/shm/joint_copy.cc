@@ -1,6 +1,7 @@
 #include "uct/shm/joint_copy.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -110,9 +111,9 @@ bool JointCopy::await_helper(CopyJob& job) const {
       continue;
     }
     const pid_t helper = job.thread.load(relaxed);
-    if (!ucs::thread_may_be_running(helper)) {
+    if (!ucs::thread_may_be_inside(helper, SYS_process_vm_writev)) {
       job.target_length.store(0, seq_cst);
-      if (!ucs::thread_may_be_running(helper)) return false;
+      if (!ucs::thread_may_be_inside(helper, SYS_process_vm_writev)) return false;
     }
     sched_yield();
   }

@@ -6,8 +6,8 @@
 //
 // No write by the helper outlives the reader's call. The helper's destination iovec is in shared
 // memory, where the kernel fetches it as the system call begins. A process is never stopped inside
-// that call, so a reader that has emptied the iovec and then finds the helper not running knows that
-// it will write nothing more.
+// that call, so a reader that has emptied the iovec and then finds the helper at rest outside it
+// knows that it will write nothing more.
 #pragma once
 
 #include <sys/types.h>
