@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "ucs/net/socket.h"
+#include "ucs/util/error.h"
 
 namespace uct::tcp {
 namespace {
@@ -25,6 +26,9 @@ constexpr auto kLastWait = 1s;
 struct Everyone {
   std::mutex mutex;
   ucs::List<Courier, Courier> couriers;
+  std::mutex heir_mutex;  // Comes before all other locks.
+  ucs::ServiceThread* heirs_thread = nullptr;
+  std::atomic<Courier*> heir = nullptr;
 };
 
 // Never destroyed, since a worker may outlive static destructors. A forked child starts with none.
@@ -73,23 +77,47 @@ Courier::~Courier() {
     const std::lock_guard held(everyone(at_exit).mutex);
     unlink();
   }
-  finish_deliveries();
-  const auto held = service_.lock();
-  orphans_.clear();
-  round_timer_.reset();
-  patrol_timer_.reset();
+  finish_deliveries(kLastWait);
+  {
+    const auto held = service_.lock();
+    for (Outlet& orphan : orphans_) orphan.watch_.reset();
+    round_timer_.reset();
+    patrol_timer_.reset();
+  }
+  try {
+    for (Outlet& orphan : orphans_) bequeath(orphan);
+  } catch (...) {
+    ucs::report_exception("completed sends over TCP may be lost");
+  }
+}
+
+void Courier::bequeath(Outlet& orphan) const {
+  if (orphan.at_risk() == 0 || is_reset(orphan.fd())) return;
+  Everyone& all = everyone(at_exit);
+  const std::lock_guard heir_held(all.heir_mutex);
+  if (all.heirs_thread == nullptr) all.heirs_thread = new ucs::ServiceThread;
+  if (all.heir == nullptr) all.heir = new Courier(*all.heirs_thread, timeout_);
+  Courier& heir = *all.heir;
+  const auto outlet = heir.open(std::move(orphan.socket_), orphan.same_host_);
+  {
+    const auto held = heir.lock();
+    outlet->append(ucs::Bytes(orphan.bytes_).subspan(orphan.taken_));
+  }
+  heir.close(outlet, true);
 }
 
 void Courier::at_exit() {
   Everyone& all = everyone(at_exit);
   if (const auto held = lock_if_possible(all.mutex)) {
-    for (Courier& courier : all.couriers) courier.finish_deliveries();
+    // The heir's senders have done all that they could to end in good order.
+    for (Courier& courier : all.couriers)
+      courier.finish_deliveries(&courier == all.heir ? courier.timeout_ : kLastWait);
   }
 }
 
-void Courier::finish_deliveries() {
+void Courier::finish_deliveries(std::chrono::nanoseconds patience) {
   size_t least = SIZE_MAX;
-  for (auto deadline = ucs::Clock::time_point::max(); ucs::Clock::now() < deadline; std::this_thread::sleep_for(1ms)) {
+  for (auto moved = ucs::Clock::now(); ucs::Clock::now() - moved < patience; std::this_thread::sleep_for(1ms)) {
     const auto held = lock_if_possible(mutex_);
     if (!held) return;
     size_t at_risk = 0;
@@ -100,7 +128,7 @@ void Courier::finish_deliveries() {
       }
     }
     if (at_risk == 0) return;
-    if (at_risk < least) deadline = ucs::Clock::now() + kLastWait;
+    if (at_risk < least) moved = ucs::Clock::now();
     least = std::min(least, at_risk);
   }
 }

@@ -1,6 +1,7 @@
 // Looks after a transport's sockets while the application is away. On the service thread it writes what
 // they hold, keeps them open past their lanes until that has arrived, and shuts those whose peers have
-// gone silent. When the process exits, it does the first two on the spot.
+// gone silent. When the process exits, it does the first two on the spot. What a peer is not taking when the
+// Courier ends passes to an heir, a Courier with a thread of its own that lasts as long as the process.
 //
 // The service lock comes before the Courier's own.
 #pragma once
@@ -46,7 +47,8 @@ class Courier : public ucs::Link<Courier>, ucs::Pinned {
   void watch(Outlet& outlet, uint32_t events);
   void patrol();
   void drop(const Outlet& orphan);
-  void finish_deliveries();
+  void finish_deliveries(std::chrono::nanoseconds patience);
+  void bequeath(Outlet& orphan) const;
 
   ucs::ServiceThread& service_;
   std::chrono::nanoseconds timeout_, patrol_period_;
