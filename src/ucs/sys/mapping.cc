@@ -1,6 +1,7 @@
 #include "ucs/sys/mapping.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,13 @@ namespace ucs {
 size_t page_size() { return static_cast<size_t>(getpagesize()); }
 
 Descriptor make_sealed_file(const char* label, size_t size) {
+  // The kernel would answer with a fatal signal.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    throw Error(UCS_ERR_SHMEM_SEGMENT,
+                "cannot create {} bytes of shared memory (the file size limit RLIMIT_FSIZE is {} bytes; raise it with "
+                "'ulimit -f')",
+                size, limit.rlim_cur);
+  }
   Descriptor file(memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), "cannot create shared memory");
   if (ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {

@@ -15,6 +15,9 @@ std::string errno_text(int error) {
   if (error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     text += fmt::format(" (the descriptor limit RLIMIT_NOFILE is {}; raise it with 'ulimit -n')", limit.rlim_cur);
   }
+  if (error == ENOMEM && getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    text += fmt::format(" (the address space limit RLIMIT_AS is {} bytes; raise it with 'ulimit -v')", limit.rlim_cur);
+  }
   return text;
 }
 

@@ -93,9 +93,9 @@ Sent send_greeting(int socket, const Greeting& greeting, const ucs::Descriptor& 
   ucs::throw_errno("cannot greet the peer");
 }
 
-std::optional<Introduction> receive_greeting(int socket, bool& hung_up) {
+std::optional<Introduction> peek_at_greeting(int socket, bool& hung_up) {
   Packet packet;
-  const ssize_t size = past_reset([&] { return recvmsg(socket, &packet.message, MSG_CMSG_CLOEXEC); });
+  const ssize_t size = past_reset([&] { return recvmsg(socket, &packet.message, MSG_CMSG_CLOEXEC | MSG_PEEK); });
   hung_up = size == 0 || (size < 0 && errno != EAGAIN);
   if (size <= 0) return std::nullopt;
 
@@ -115,6 +115,10 @@ std::optional<Introduction> receive_greeting(int socket, bool& hung_up) {
   }
   return Introduction{packet.greeting, peer_process(socket), ucs::Mapping::of_sealed_file(segment, sizeof(Segment)),
                       ucs::Mapping::of_sealed_file(doorbell, sizeof(Doorbell))};
+}
+
+void drop_greeting(int socket) {
+  past_reset([&] { return recv(socket, nullptr, 0, 0); });
 }
 
 // A socket too full to take this one is readable already.

@@ -17,6 +17,12 @@ namespace uct::shm {
 
 // What one side of a lane shares with the other. It starts as zeros.
 struct Segment {
+  // A reader that sees anything written to a buffer after this will also see the flag.
+  void withdraw() {
+    withdrawn.store(true, std::memory_order_relaxed);
+    ucs::full_fence();
+  }
+
   // Whoever next gives that side something to do takes its flag down and rings its doorbell.
   alignas(ucs::kApart) std::atomic<bool> reader_wants_bell;
   std::atomic<bool> writer_wants_bell;
@@ -61,7 +67,9 @@ Sent send_greeting(int socket, const Greeting& greeting, const ucs::Descriptor& 
                    const ucs::Descriptor& doorbell);
 
 // Empty if nothing has come. `hung_up` tells that nothing will. Throws if it is not a greeting.
-std::optional<Introduction> receive_greeting(int socket, bool& hung_up);
+// It stays in the socket until drop_greeting(), so a process that is short of descriptors or memory can try again.
+std::optional<Introduction> peek_at_greeting(int socket, bool& hung_up);
+void drop_greeting(int socket);
 
 void send_wakeup(int socket);
 

@@ -121,14 +121,16 @@ unsigned ShmLane::receive() {
 
 ucs_status_t ShmLane::read(std::span<std::byte> to, uint64_t from) {
   if (stopped_) return UCS_ERR_CONNECTION_RESET;
+  const auto withdrawn = [this] { return peers_ != nullptr && peers_->withdrawn.load(std::memory_order_relaxed); };
   while (!to.empty()) {
     if (!copy_.may_read()) return UCS_ERR_UNSUPPORTED;
+    if (withdrawn()) return UCS_ERR_CONNECTION_RESET;  // Spares the destination whatever the buffer holds by now.
     const auto part = to.first(std::min(to.size(), JointCopy::kMaxLength));
     if (copy_.begin(own_->job, part, from)) notify(own_->reader_wants_bell);
     const bool copied = copy_.finish(own_->job);
     // The peer raises this before it lets its user have the buffer back, so it is checked after the copy.
     ucs::full_fence();
-    if (peers_ != nullptr && peers_->withdrawn.load(std::memory_order_relaxed)) return UCS_ERR_CONNECTION_RESET;
+    if (withdrawn()) return UCS_ERR_CONNECTION_RESET;
     if (!copied) return UCS_ERR_UNSUPPORTED;
     to = to.subspan(part.size());
     from += part.size();

@@ -26,14 +26,17 @@ class ShmLane final : public Lane {
   ShmLane(ShmTransport& transport, LaneKey key, bool peer_may_sleep);
   ~ShmLane() override;
 
-  // Connects and greets, now or from a later retry_greeting(). Throws.
+  // Connects and greets, now or from a later retry(). Throws.
   void call(uint64_t secret);
-  // The peer has connected. If this side has too, the leader's socket is the one kept. Throws.
+  // The peer has connected, and its greeting is still in the socket. If this side has connected too, the leader's
+  // socket is the one kept. Throws.
   void answer(ucs::Descriptor socket, Introduction peer);
   // Whether the peer has introduced itself, after a look at the socket.
   bool knows_peer();
-  bool owes_greeting() const { return !greeted_ && !stopped_; }
-  void retry_greeting();
+  // The peer's greeting is waiting for this process to have a descriptor or memory for it.
+  bool starved() const { return starved_; }
+  // Goes on with either side's greeting, if it has had to wait.
+  void retry();
 
   bool send(Kind kind, uint64_t word, ucs::Bytes payload) override;
   std::byte* reserve(size_t size) override;
@@ -68,6 +71,7 @@ class ShmLane final : public Lane {
  private:
   using Socket = std::unique_ptr<ucs::WatchedDescriptor>;
 
+  bool owes_greeting() const { return !greeted_ && !stopped_; }
   void greet();
   void meet(Introduction peer);
   Socket watch(ucs::Descriptor socket);
@@ -108,6 +112,7 @@ class ShmLane final : public Lane {
   uint64_t secret_ = 0;
   bool leader_;
   bool greeted_ = false;
+  bool starved_ = false;
   bool stopped_ = false;
   uint32_t number_;
 };

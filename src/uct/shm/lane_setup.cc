@@ -36,6 +36,7 @@ void ShmLane::call(uint64_t secret) {
 }
 
 void ShmLane::answer(ucs::Descriptor socket, Introduction peer) {
+  drop_greeting(socket.get());
   Socket peers_socket = watch(std::move(socket));
   if (greeted_ && leader_) {
     spare_socket_ = std::move(peers_socket);
@@ -49,7 +50,12 @@ void ShmLane::answer(ucs::Descriptor socket, Introduction peer) {
   if (owes_greeting()) transport_.retry_soon();
 }
 
-void ShmLane::retry_greeting() {
+void ShmLane::retry() {
+  if (std::exchange(starved_, false)) {
+    socket_->watch().modify(EPOLLIN);
+    on_socket();
+  }
+  if (!owes_greeting()) return;
   try {
     if (!socket_) return call(secret_);
     greet();
@@ -95,10 +101,13 @@ bool ShmLane::knows_peer() {
 }
 
 void ShmLane::on_socket() {
+  if (starved_) return;
   try {
     if (check_socket()) return transport_.heat(*this);
   } catch (const ucs::Error& error) {
-    return fail(error.status(), error.what());
+    starved_ = transport_.waits_out(error);
+    // A hang-up is reported whatever is asked for, but in this way only once.
+    return starved_ ? socket_->watch().modify(EPOLLONESHOT) : fail(error.status(), error.what());
   }
   copy_.set_peer(0, false);  // Its process id may soon be another's.
   // No more than a ringful can be waiting, but a corrupt ring may seem never to end.
@@ -118,13 +127,17 @@ bool ShmLane::check_socket() {
   }
   if (peers_memory_) return still_connected(socket_->fd());
   bool hung_up = false;
-  if (auto peer = receive_greeting(socket_->fd(), hung_up)) meet(std::move(*peer));
+  if (auto peer = peek_at_greeting(socket_->fd(), hung_up)) {
+    drop_greeting(socket_->fd());
+    meet(std::move(*peer));
+  }
   return !hung_up;
 }
 
 void ShmLane::stop() {
   stopped_ = true;
-  own_->withdrawn.store(true);
+  starved_ = false;
+  own_->withdraw();
   peers_ = nullptr;
   segment_file_ = {};
   copy_.set_peer(0, false);

@@ -11,12 +11,30 @@ constexpr size_t kAlwaysHot = 4;
 constexpr size_t kMostLongLaps = 2;
 constexpr long kPollsPerTick = 8192;
 constexpr std::chrono::milliseconds kRetryDelay{2};
+constexpr std::chrono::milliseconds kShortageDelay{20};
 
 struct Address {
   uint64_t boot_id;
   uint64_t net_namespace;  // Abstract socket names are private to one.
   uint64_t may_sleep;
 };
+
+bool is_shortage(const ucs::Error& error) {
+  return error.status() == UCS_ERR_EXCEEDS_LIMIT || error.status() == UCS_ERR_NO_MEMORY;
+}
+
+// A process that could never answer a lane must not invite one.
+std::vector<std::string> usable_devices(const ucs::Settings& settings) {
+  std::vector<std::string> devices = device_if_allowed(kTraits.device, settings.shm_devices);
+  try {
+    if (!devices.empty()) ucs::make_sealed_file("sluice-trial", sizeof(Segment));
+  } catch (const ucs::Error& error) {
+    if (is_shortage(error)) return devices;
+    ucs::log::warn("shared memory is off: {}", error.what());
+    return {};
+  }
+  return devices;
+}
 
 }  // namespace
 
@@ -25,7 +43,7 @@ const Component& component() {
       .name = kTraits.transport,
       .aliases = {"sm"},
       .parts = {"mm", "posix", "sysv", "xpmem", "cma", "knem"},
-      .devices = [](const ucs::Settings& settings) { return device_if_allowed(kTraits.device, settings.shm_devices); },
+      .devices = usable_devices,
       .open = [](Host& host, const std::vector<std::string>& /*devices*/) -> std::unique_ptr<Transport> {
         return std::make_unique<ShmTransport>(host);
       }};
@@ -38,11 +56,12 @@ ShmTransport::ShmTransport(Host& host)
       doorbell_(ucs::Mapping::of_sealed_file(doorbell_file_, sizeof(Doorbell))),
       net_namespace_(ucs::namespace_id("net")),
       pid_namespace_(ucs::procfs_is_ours() ? ucs::namespace_id("pid") : 0),
+      retry_timer_(host.reactor().poller(), [this] { retry(); }),
       lobby_(host.reactor().poller(), host.settings().peer_timeout),
-      acceptor_(host.reactor().poller(), bind_socket(host.id().uid), [this](ucs::Descriptor socket) {
-        if (!peer_is_this_user(socket.get())) return;
-        lobby_.admit(std::move(socket), [this](ucs::Descriptor& guest) { return greet_guest(guest); });
-      }) {}
+      acceptor_(
+          host.reactor().poller(), bind_socket(host.id().uid),
+          [this](ucs::Descriptor socket) { admit(std::move(socket)); },
+          [this](const ucs::Error& error) { return waits_out(error); }) {}
 
 std::vector<std::byte> ShmTransport::address() const {
   const Address address{ucs::boot_id(), net_namespace_, host_.may_sleep()};
@@ -69,9 +88,28 @@ std::unique_ptr<Lane> ShmTransport::connect(WorkerId peer, uint64_t pair, ucs::B
   return lane;
 }
 
+void ShmTransport::admit(ucs::Descriptor socket) {
+  if (!peer_is_this_user(socket.get())) return;
+  lobby_.admit(std::move(socket), [this](ucs::Descriptor& guest) {
+    try {
+      return greet_guest(guest);
+    } catch (const ucs::Error& error) {
+      if (!guest || !waits_out(error)) throw;
+      return postpone(guest);
+    }
+  });
+}
+
+// More guests would only take the descriptors that this one is waiting for.
+bool ShmTransport::postpone(ucs::Descriptor& socket) {
+  postponed_.push_back(std::move(socket));
+  acceptor_.pause();
+  return true;
+}
+
 bool ShmTransport::greet_guest(ucs::Descriptor& socket) {
   bool hung_up = false;
-  std::optional<Introduction> peer = receive_greeting(socket.get(), hung_up);
+  std::optional<Introduction> peer = peek_at_greeting(socket.get(), hung_up);
   if (!peer) return hung_up;
   if (peer->greeting.secret != host_.id().secret) {
     ucs::log::diag("dropped a connection from process {}, which does not hold this worker's address", peer->process);
@@ -81,6 +119,7 @@ bool ShmTransport::greet_guest(ucs::Descriptor& socket) {
   // If the peer has answered our own call, this is a later lane under the same key.
   const auto call = calling_.find(key);
   if (ShmLane* lane = call != calling_.end() ? call->second : nullptr; lane != nullptr && !lane->knows_peer()) {
+    if (lane->starved()) return postpone(socket);
     lane->answer(std::move(socket), std::move(*peer));
     return true;
   }
@@ -130,15 +169,31 @@ bool ShmTransport::grant_long_laps() {
   return true;
 }
 
-void ShmTransport::retry_soon() {
-  if (retry_timer_) return;
-  retry_timer_.emplace(host_.reactor().poller(), [this] {
-    retry_timer_.reset();
-    for (size_t number = 0; number < lanes_.size(); ++number) {  // NOLINT(modernize-loop-convert): it may grow.
-      if (ShmLane* lane = lanes_[number].lane; lane != nullptr && lane->owes_greeting()) lane->retry_greeting();
-    }
-  });
-  retry_timer_->start(kRetryDelay);
+void ShmTransport::retry_soon() { retry_after(kRetryDelay); }
+
+void ShmTransport::retry_after(std::chrono::nanoseconds delay) {
+  if (!std::exchange(retry_due_, true)) retry_timer_.start(delay);
+}
+
+bool ShmTransport::waits_out(const ucs::Error& error) {
+  if (!is_shortage(error)) return false;
+  if (!short_since_) {
+    short_since_ = ucs::Clock::now();
+    ucs::log::warn("a connection from this host has to wait: {}", error.what());
+  }
+  still_short_ = true;
+  retry_after(kShortageDelay);
+  return ucs::Clock::now() - *short_since_ < host_.settings().peer_timeout;
+}
+
+void ShmTransport::retry() {
+  retry_due_ = still_short_ = false;
+  for (size_t number = 0; number < lanes_.size(); ++number) {  // NOLINT(modernize-loop-convert): it may grow.
+    if (ShmLane* lane = lanes_[number].lane) lane->retry();
+  }
+  for (ucs::Descriptor& socket : std::exchange(postponed_, {})) admit(std::move(socket));
+  if (postponed_.empty()) acceptor_.resume();
+  if (!still_short_) short_since_.reset();
 }
 
 unsigned ShmTransport::progress() {

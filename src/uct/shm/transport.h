@@ -36,6 +36,9 @@ class ShmTransport final : public Transport {
   void strike_off(ShmLane& lane);
   void heat(ShmLane& lane);
   void retry_soon();
+  // Whether a connection that has met this error is to be tried again. The peer's sends may have completed, so a
+  // shortage of descriptors or memory is borne for as long as a peer's silence is.
+  bool waits_out(const ucs::Error& error);
   // Only a few lanes may have them, which bounds the memory that they touch.
   bool grant_long_laps();
 
@@ -47,7 +50,11 @@ class ShmTransport final : public Transport {
     Heat heat = Heat::kCold;
   };
 
+  void admit(ucs::Descriptor socket);
   bool greet_guest(ucs::Descriptor& socket);
+  bool postpone(ucs::Descriptor& socket);
+  void retry_after(std::chrono::nanoseconds delay);
+  void retry();
   void answer_doorbell();
   void tick();
 
@@ -63,7 +70,11 @@ class ShmTransport final : public Transport {
   std::map<LaneKey, ShmLane*> calling_;  // Lanes made by connect(), which a peer's own attempt may join.
   uint64_t net_namespace_;
   uint64_t pid_namespace_;  // Zero if /proc cannot show this namespace's threads.
-  std::optional<ucs::Timer> retry_timer_;
+  ucs::Timer retry_timer_;  // Made in advance, since it takes a descriptor.
+  bool retry_due_ = false;
+  bool still_short_ = false;  // Since the last retry began.
+  std::optional<ucs::Clock::time_point> short_since_;
+  std::vector<ucs::Descriptor> postponed_;  // While there are any, no more are accepted.
   ucs::Lobby lobby_;
   ucs::Acceptor acceptor_;
 };
