@@ -1,0 +1,38 @@
+#!/bin/bash
+# Cross-compiles for 64-bit Arm and runs the unit tests under qemu-user. That shows portability, not memory ordering:
+# the emulator keeps its host's, and weak_memory checks that.
+# usage: test/stress/arm.sh [DIRECTORY]    Builds there, by default in build/arm.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+source=$PWD
+directory=${1:-build/arm}
+triplet=aarch64-linux-gnu
+googletest=/usr/src/googletest
+
+for tool in $triplet-g++ qemu-aarch64; do
+  if ! command -v $tool >/dev/null; then
+    echo "$tool is missing; install g++-$triplet and qemu-user"
+    exit 77
+  fi
+done
+
+[ -x configure ] || ./autogen.sh
+mkdir -p "$directory/googletest"
+cd "$directory"
+
+for library in googletest/src/gtest-all googletest/src/gtest_main googlemock/src/gmock-all; do
+  name=$(basename $library -all)
+  [ -f "googletest/lib$name.a" ] && continue
+  $triplet-g++ -std=c++20 -c -I$googletest/googletest -I$googletest/googlemock -o "googletest/$name.o" $googletest/$library.cc
+  $triplet-ar rcs "googletest/lib$name.a" "googletest/$name.o"
+done
+
+[ -f Makefile ] || "$source/configure" --quiet --host=$triplet --enable-unity --enable-werror --disable-lto --without-verbs \
+  CXXFLAGS=-O0 LDFLAGS="-L$PWD/googletest"
+make -j"${JOBS:-$(nproc)}" test/gtest/unit_tests
+
+# The emulator has no cross-process copy, shows its host's system calls in /proc, and aborts if the child of a process
+# with threads starts one.
+unsupported='JointCopy.*:HelpedCopy.*:Shm.ACopyJob*:*.ReadsThePeersMemory*/shm*:SleepingThread.*:TcpDelivery.*BurstOutlives*'
+echo "Left out: $unsupported"
+qemu-aarch64 -L /usr/$triplet test/gtest/unit_tests --gtest_brief=1 --gtest_filter="${GTEST_FILTER:-*}-$unsupported"
