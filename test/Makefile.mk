@@ -21,11 +21,22 @@ LOG_COMPILER = $(srcdir)/test/run-one
 AM_TESTS_ENVIRONMENT = export abs_top_srcdir='$(abs_top_srcdir)' abs_top_builddir='$(abs_top_builddir)' \
 	top_srcdir='$(top_srcdir)' top_builddir='$(top_builddir)' \
 	CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
-EXTRA_DIST += test/run-one
+EXTRA_DIST += test/memcheck test/run-one
 
 # Builds all that "make check" needs, and runs nothing.
 .PHONY: test-programs
 test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)
+
+# What contrib/check runs under Valgrind, which follows no script and is too slow for the kernel's timers between hosts,
+# and what more it runs under the sanitizers. CHECKER_NEEDS holds whatever else these tests use.
+VALGRIND_TESTS = test/gtest/api_tests test/gtest/unit_tests
+SANITIZER_TESTS = test/hosts/host_tests test/tools/perftest.py
+CHECKER_NEEDS = $(IB_MODULE)
+.PHONY: valgrind-programs valgrind-tests sanitizer-programs sanitizer-tests
+valgrind-programs: $(VALGRIND_TESTS) $(CHECKER_NEEDS)
+sanitizer-programs: valgrind-programs $(SANITIZER_TESTS) ucx_perftest
+valgrind-tests: $(VALGRIND_TESTS:=.log)
+sanitizer-tests: valgrind-tests $(SANITIZER_TESTS:=.log)
 
 # The white-box tests, which see every layer.
 check_PROGRAMS += test/gtest/unit_tests
