@@ -38,7 +38,9 @@ struct LaneTraits {
   bool reads;      // read() is worth trying.
   double latency;  // Rough figures for estimates: seconds, and bytes a second.
   double bandwidth;
-  bool direct = false;  // It has expose(), get(), put() and commit_write().
+  bool direct = false;       // It has expose(), get(), put() and commit_write().
+  bool salvageable = false;  // It has salvage(), give_up() and identity().
+  bool lingers = false;      // What it has taken still arrives if it is destroyed without a cancel.
 };
 
 // What opens registered memory to a peer's direct lanes. Its meaning is the transport's; with a first word of zero it
@@ -169,6 +171,8 @@ class Lane : ucs::Pinned {
     return false;
   }
 
+  // Once it has connected, also after it fails: not zero, the same at both ends, and unlike that of any other lane.
+  virtual uint64_t identity() const { return 0; }
   // During on_failure. Null unless the peer may well be alive, and this kind of lane keeps what it has not delivered.
   virtual std::unique_ptr<Remains> salvage() { return nullptr; }
   // For when the peer has found the path broken first. If it returns true, on_failure follows, with something to

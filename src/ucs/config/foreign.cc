@@ -40,13 +40,19 @@ size_t least_distance(std::string_view name) {
   return least;
 }
 
+// UCX has the same options for several transports, so only a name in the same family counts as a misspelling.
+bool misspells(std::string_view name, const Option& option) {
+  const std::string_view family = option.name.substr(0, option.name.find('_') + 1);
+  return name.starts_with(family) && text::edit_distance(name, option.name) <= (name.size() < 10 ? 1 : 2);
+}
+
 }  // namespace
 
 bool is_foreign_option(std::string_view name) {
-  // None of UCX's names is within two edits of one of ours, so TCP_PORT_RANG is a mistake in spite of its prefix.
+  // TCP_PORT_RANG is a mistake in spite of its prefix.
   return std::any_of(kForeignPrefixes.begin(), kForeignPrefixes.end(),
                      [&](std::string_view prefix) { return name.starts_with(prefix); }) &&
-         least_distance(name) > 2;
+         std::ranges::none_of(options(), [&](const Option& option) { return misspells(name, option); });
 }
 
 std::string nearest_options(std::string_view name) {

@@ -98,11 +98,14 @@ class Sender {
       return false;
     for (; sent_ != queued_ && in_flight_ < window_; ++sent_, ++in_flight_) {
       Entry& entry = at(sent_);
-      if (!send(sent_, entry.payload, in_flight_ + 1 == window_ ? Urgency::kAckNow : Urgency::kNone)) return false;
+      Urgency urgency = in_flight_ + 1 == window_ ? Urgency::kAckNow : Urgency::kNone;
+      const bool timed = timed_at_ == kNever && (sent_ % kTimedEvery == 0 || penalty_ != 0);
+      if (timed && penalty_ != 0) urgency = Urgency::kWake;
+      if (!send(sent_, entry.payload, urgency)) return false;
       entry.state = State::kInFlight;
       entry.resent = false;
       entry.serial = ++serial_;
-      if (sent_ % kTimedEvery == 0 && timed_at_ == kNever) {
+      if (timed) {
         timed_ = sent_;
         timed_at_ = now;
       }
@@ -142,7 +145,7 @@ class Sender {
   Time on_tick(Time now) {
     if (acked_ == sent_) return kNever;
     if (deadline_ != kNever && now >= deadline_) time_out();
-    if (deadline_ == kNever || now >= deadline_) deadline_ = now + round_trip_.timeout(backoffs_);
+    if (deadline_ == kNever || now >= deadline_) deadline_ = now + round_trip_.timeout(penalty_);
     return deadline_;
   }
 
@@ -196,7 +199,10 @@ class Sender {
     // There is no telling which copy of a resent packet arrived.
     if (!entry.resent) latest_arrival_ = distance(latest_arrival_, entry.serial) > 0 ? entry.serial : latest_arrival_;
     if (psn == timed_ && timed_at_ != kNever) {
-      if (!entry.resent) round_trip_.measure(now - timed_at_);
+      if (!entry.resent) {
+        round_trip_.measure(now - timed_at_);
+        penalty_ = 0;
+      }
       timed_at_ = kNever;
     }
     if (window_ < kMostWindow && (window_ < threshold_ || ++growth_ >= window_)) {
@@ -231,6 +237,7 @@ class Sender {
     if (backoffs_ == 0) timed_out_at_ = serial_;
     if (backoffs_ != 0) halve_window();
     backoffs_ = std::min(backoffs_ + 1, kMostBackoffs);
+    penalty_ = std::min(penalty_ + 1, kMostBackoffs);
     if (at(acked_).state == State::kInFlight) declare_lost(at(acked_));
   }
 
@@ -246,7 +253,8 @@ class Sender {
   uint32_t in_flight_ = 0, lost_ = 0;
   uint32_t window_ = 16, threshold_ = kMostWindow, growth_ = 0;
   uint32_t serial_ = 0, latest_arrival_ = 0, reduced_at_ = 0, timed_out_at_ = 0;
-  unsigned backoffs_ = 0;
+  unsigned backoffs_ = 0;  // Timeouts since the last acknowledgement,
+  unsigned penalty_ = 0;   // and since the last measurement.
   Psn timed_ = 0;
   Time timed_at_ = kNever;
   Time deadline_ = kNever;
