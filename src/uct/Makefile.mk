@@ -24,12 +24,14 @@ CORE_FILES += \
 	src/ucs/sys/mapping.h \
 	src/ucs/thread/biased_lock.cc \
 	src/ucs/thread/biased_lock.h \
+	src/ucs/thread/brief_lock.h \
 	src/ucs/thread/idle_policy.h \
 	src/ucs/util/bytes.h \
 	src/ucs/util/contest.h \
 	src/ucs/util/error.cc \
 	src/ucs/util/error.h \
 	src/ucs/util/hash_map.h \
+	src/ucs/util/lasting_text.h \
 	src/ucs/util/list.h \
 	src/uct/lane.h \
 	src/uct/record_reader.h \

@@ -4,32 +4,16 @@
 #include <net/if.h>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <memory>
 
 #include "ucs/log/log.h"
 #include "ucs/util/bytes.h"
 #include "ucs/util/error.h"
+#include "ucs/util/lasting_text.h"
 
 namespace ucs {
 namespace {
-
-// No lock, which a fork could leave taken. Threads that race only store a name twice.
-const char* intern(std::string_view name) {
-  struct Name {
-    std::string text;
-    const Name* next;
-  };
-  static std::atomic<const Name*> names = nullptr;
-  for (const Name* known = names; known != nullptr; known = known->next) {
-    if (known->text == name) return known->text.c_str();
-  }
-  auto* added = new Name{std::string(name), names};
-  while (!names.compare_exchange_weak(added->next, added)) {
-  }
-  return added->text.c_str();
-}
 
 IpAddress ip_of(const sockaddr* address) {
   return SocketAddress(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6)).ip();
@@ -61,7 +45,7 @@ std::vector<InterfaceAddress> interface_addresses() {
   std::vector<InterfaceAddress> addresses;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
     if (!is_usable(*entry)) continue;
-    addresses.push_back({intern(entry->ifa_name), ip_of(entry->ifa_addr), prefix_of(entry->ifa_netmask)});
+    addresses.push_back({lasting_text(entry->ifa_name), ip_of(entry->ifa_addr), prefix_of(entry->ifa_netmask)});
   }
   std::stable_partition(addresses.begin(), addresses.end(),
                         [](const InterfaceAddress& address) { return address.ip.is_v4(); });

@@ -1,4 +1,53 @@
 # The RDMA transports, apart from what makes a module of them.
-IB_FILES =
+IB_FILES = \
+	src/uct/ib/components.cc \
+	src/uct/ib/components.h \
+	src/uct/ib/connection.cc \
+	src/uct/ib/connection.h \
+	src/uct/ib/engine.cc \
+	src/uct/ib/engine.h \
+	src/uct/ib/engine_setup.cc \
+	src/uct/ib/lane.cc \
+	src/uct/ib/lane.h \
+	src/uct/ib/paths.cc \
+	src/uct/ib/paths.h \
+	src/uct/ib/port.cc \
+	src/uct/ib/port.h \
+	src/uct/ib/port_names.cc \
+	src/uct/ib/port_names.h \
+	src/uct/ib/rail.cc \
+	src/uct/ib/rail.h \
+	src/uct/ib/rc/channel.cc \
+	src/uct/ib/rc/channel.h \
+	src/uct/ib/rc/group.cc \
+	src/uct/ib/rc/group.h \
+	src/uct/ib/rc/holder.h \
+	src/uct/ib/rc/lane.cc \
+	src/uct/ib/rc/lane.h \
+	src/uct/ib/rc/stripe.h \
+	src/uct/ib/rc/transfers.cc \
+	src/uct/ib/rc/transfers.h \
+	src/uct/ib/registrations.h \
+	src/uct/ib/remains.cc \
+	src/uct/ib/remains.h \
+	src/uct/ib/switchboard.cc \
+	src/uct/ib/switchboard.h \
+	src/uct/ib/ud/lane.cc \
+	src/uct/ib/ud/lane.h \
+	src/uct/ib/ud/queue.cc \
+	src/uct/ib/ud/queue.h \
+	src/uct/ib/ud/reliability.h \
+	src/uct/ib/verbs/chunk_pool.cc \
+	src/uct/ib/verbs/chunk_pool.h \
+	src/uct/ib/verbs/device.cc \
+	src/uct/ib/verbs/device.h \
+	src/uct/ib/verbs/handle.cc \
+	src/uct/ib/verbs/handle.h \
+	src/uct/ib/verbs/pinning.cc \
+	src/uct/ib/verbs/pinning.h \
+	src/uct/ib/verbs/receive_buffers.h \
+	src/uct/ib/watches.h \
+	src/uct/ib/wire.h
+
 include src/uct/ib/cm/Makefile.mk
 include src/uct/ib/module/Makefile.mk

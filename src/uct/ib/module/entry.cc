@@ -1,7 +1,11 @@
 // The RDMA transports as a module.
+#include <array>
+
+#include "uct/ib/components.h"
 #include "uct/module.h"
 
 const uct::Module* sluice_module() {
-  static const uct::Module module{.components = {}};
+  static const std::array components{&uct::ib::rc_component(), &uct::ib::ud_component()};
+  static const uct::Module module{.components = components};
   return &module;
 }

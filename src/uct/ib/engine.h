@@ -1,0 +1,116 @@
+// Drives one worker's ports, for its RC and UD transports together.
+//
+// The worker's progress and the service thread both take completions and run the protocols, under one lock, so that
+// handshakes, acknowledgements and gathered sends go on while the application is away. Only the worker calls a lane's
+// owner, and without the lock; what the service thread receives waits in the lane.
+#pragma once
+
+#include <functional>
+
+#include "ucs/thread/brief_lock.h"
+#include "uct/ib/registrations.h"
+#include "uct/ib/switchboard.h"
+
+namespace uct::ib {
+
+struct Attention;
+struct PutOff;
+
+class Engine : ucs::Pinned {
+ public:
+  // On the nearest of these ports. Throws UCS_ERR_NO_DEVICE if none will open.
+  Engine(Host& host, const std::vector<std::string>& ports);
+  ~Engine();
+
+  // As for a Transport.
+  unsigned progress() { return progress(/*every_queue=*/false); }
+  bool arm();
+  // Called when the worker gets its first lane, and when it loses its last.
+  std::function<void(bool)> on_activity;
+
+  Host& host() const { return host_; }
+  const ucs::Settings& settings() const { return host_.settings(); }
+  const std::vector<PortIdentity>& ports() const { return ports_; }
+  size_t rail_count() const { return rails_.size(); }
+  Rail& rail(size_t index) { return *rails_[index]; }
+  // How many rails one lane may use.
+  size_t rails_per_lane() const { return std::min<size_t>(settings().max_rails.value_or(2), rail_count()); }
+  std::string silence_text() const;
+  // Of silence, after which a peer is dead.
+  unsigned patrols_per_timeout() const { return settings().peer_timeout / patrol_period_; }
+
+  // These are for the worker's thread alone.
+  Registrations& registrations() { return registrations_; }
+  void count_owned_lanes(int change);
+
+  // The rest is used under this lock, which comes after the service thread's.
+  ucs::BriefLock& lock() { return lock_; }
+  Switchboard& switchboard() { return switchboard_; }
+
+  // Good to a tick, after tick_soon().
+  ud::Time now() const { return now_; }
+  void tick_soon() {
+    if (!tick_is_soon_) start_ticking();
+  }
+  void tick_soon(Connection& connection) {
+    if (!connection.is_linked()) timed_.push_back(connection);
+    tick_soon();
+  }
+  // Changes with each progress call.
+  uint64_t epoch() const { return epoch_; }
+  // The lane's transmit() is to be called by the next tick, or by progress if that comes first.
+  void put_off(BasicLane& lane);
+  // The lane may have something for its owner.
+  void notify(BasicLane& lane);
+  // The rail has lost its last UD lane.
+  void rearm(Rail& rail) {
+    rail.arm(has_sleeper_);
+    tick_soon();
+  }
+
+ private:
+  using Held = std::unique_lock<ucs::BriefLock>;
+  struct Watches;
+
+  unsigned progress(bool every_queue);
+  template <bool kDelivers, typename Queue>
+  unsigned take_from(Queue& queue, size_t rail, Held& held);
+  void take_all(Held& held);
+  void transmit_put_off();
+  unsigned attend(Held& held);
+  void signal();
+  void take_events(Rail& rail);
+  void start_ticking();
+  void on_timer();
+  void tick(Held& held);
+  bool look_after(Rail& rail);
+  void say_last_goodbyes();
+
+  ucs::BriefLock lock_;
+  Host& host_;
+  std::vector<std::unique_ptr<Rail>> rails_;
+  std::vector<PortIdentity> ports_;
+  Registrations registrations_;
+  Switchboard switchboard_{*this};
+
+  uint64_t epoch_ = 1;
+  ucs::List<BasicLane, PutOff> put_off_;
+  ucs::List<BasicLane, Attention> attention_;
+  ucs::List<Connection, Timed> timed_;
+  size_t owned_lanes_ = 0;
+  bool in_progress_ = false;
+  bool is_delivering_ = false;
+  bool has_sleeper_ = false;
+  bool signalled_ = false;
+
+  // The service thread leaves a tick to a worker that has made progress since the last.
+  std::atomic<bool> worker_seen_ = false, tick_is_due_ = false;
+  bool tick_is_soon_ = false;
+  ud::Duration patrol_period_;
+  ud::Time now_, patrol_at_, restart_at_;
+
+  ucs::Event work_for_worker_;
+  std::unique_ptr<Watches> watches_;
+};
+
+}  // namespace uct::ib

@@ -1,0 +1,138 @@
+// How an Engine begins and ends.
+#include <fcntl.h>
+
+#include <thread>
+
+#include "ucs/log/log.h"
+#include "ucs/util/error.h"
+#include "uct/ib/lane.h"
+#include "uct/ib/nearness.h"
+#include "uct/ib/port_names.h"
+#include "uct/ib/watches.h"
+
+namespace uct::ib {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLastGoodbyeWait = 30ms;
+
+std::vector<PortName> nearest_first(const std::vector<std::string>& names) {
+  std::vector<PortName> ports(names.begin(), names.end());
+  std::vector<std::string> devices;
+  for (const PortName& port : ports) devices.push_back(port.device);
+  if (std::ranges::count(devices, devices.front()) == std::ssize(devices)) return ports;
+  const std::vector<unsigned> distances = distances_from_this_thread(devices);
+  if (distances.empty()) return ports;
+  std::ranges::stable_sort(ports, {}, [&](const PortName& port) {
+    return distances[std::ranges::find(devices, port.device) - devices.begin()];
+  });
+  return ports;
+}
+
+std::vector<std::unique_ptr<Rail>> open_rails(const std::vector<std::string>& names, const ucs::Settings& settings) {
+  std::vector<std::unique_ptr<Rail>> rails;
+  std::string failures;
+  for (const PortName& port : nearest_first(names)) {
+    if (rails.size() == kMostRails) break;
+    try {
+      rails.push_back(std::make_unique<Rail>(Device::open(port.device), port.number, settings));
+    } catch (const ucs::Error& error) {
+      failures += fmt::format("{}{}", failures.empty() ? "" : "; ", error.what());
+    }
+  }
+  if (rails.empty()) throw ucs::Error(UCS_ERR_NO_DEVICE, "{}", failures);
+  if (!failures.empty()) ucs::log::warn("going on with fewer RDMA ports: {}", failures);
+  return rails;
+}
+
+std::vector<std::shared_ptr<Device>> devices_of(const std::vector<std::unique_ptr<Rail>>& rails) {
+  std::vector<std::shared_ptr<Device>> devices;
+  for (const auto& rail : rails) devices.push_back(rail->device());
+  return devices;
+}
+
+}  // namespace
+
+Engine::Watches::Watches(Engine& watched)
+    : engine(watched), timer(engine.host_.service().poller(), [this] { engine.on_timer(); }) {
+  ucs::Poller& background = engine.host_.service().poller();
+  ucs::Poller& foreground = engine.host_.reactor().poller();
+  events.emplace_back(foreground, engine.work_for_worker_.fd(), EPOLLIN, [this] {
+    {
+      const Held held(engine.lock_);
+      engine.work_for_worker_.take();
+      engine.signalled_ = false;
+    }
+    engine.progress();
+  });
+  for (const auto& owned : engine.rails_) {
+    Rail& rail = *owned;
+    events.emplace_back(background, rail.event_descriptor(), EPOLLIN, [this, &rail] {
+      Held held(engine.lock_);
+      engine.take_events(rail);
+      engine.take_all(held);
+      engine.transmit_put_off();
+    });
+    // Whichever thread takes the event, a sleeper is woken. This way is the shorter.
+    if (engine.host_.may_sleep()) {
+      events.emplace_back(foreground, rail.event_descriptor(), EPOLLIN, [this, &rail] {
+        {
+          const Held held(engine.lock_);
+          engine.take_events(rail);
+        }
+        engine.progress(/*every_queue=*/true);
+      });
+    }
+    // A copy, since other workers watch the same one from the same thread.
+    ucs::Descriptor copy(fcntl(rail.device()->context()->async_fd, F_DUPFD_CLOEXEC, 0), "cannot watch an adapter");
+    devices.emplace_back(background, std::move(copy), EPOLLIN, [&rail] { rail.device()->take_events(); });
+  }
+  for (const auto& rail : engine.rails_) rail->device()->add_listener(timer);
+}
+
+Engine::Watches::~Watches() {
+  for (const auto& rail : engine.rails_) rail->device()->remove_listener(timer);
+}
+
+Engine::Engine(Host& host, const std::vector<std::string>& ports)
+    : host_(host),
+      rails_(open_rails(ports, host.settings())),
+      registrations_(devices_of(rails_)),
+      patrol_period_(std::clamp<ud::Duration>(host.settings().peer_timeout / 10, 1ms, 1s)) {
+  for (const auto& rail : rails_) ports_.push_back(rail->port());
+  const auto held = host_.service().lock();
+  watches_ = std::make_unique<Watches>(*this);
+}
+
+Engine::~Engine() {
+  for (Held held(lock_); !switchboard_.lanes().empty(); held.lock()) {
+    const BasicLane* never_adopted = switchboard_.lanes().begin()->second;
+    held.unlock();
+    delete never_adopted;
+  }
+  say_last_goodbyes();
+  const auto held = host_.service().lock();
+  watches_.reset();
+}
+
+void Engine::say_last_goodbyes() {
+  const auto deadline = ucs::Clock::now() + kLastGoodbyeWait;
+  for (Held held(lock_); switchboard_.has_farewells() && ucs::Clock::now() < deadline; tick(held)) {
+    held.unlock();
+    std::this_thread::sleep_for(100us);
+    held.lock();
+  }
+}
+
+std::string Engine::silence_text() const {
+  const std::chrono::duration<double> timeout = settings().peer_timeout;
+  return fmt::format("it has not answered for {:g} s (UCX_PEER_TIMEOUT)", timeout.count());
+}
+
+void Engine::count_owned_lanes(int change) {
+  owned_lanes_ += change;
+  if (on_activity) on_activity(owned_lanes_ != 0);
+}
+
+}  // namespace uct::ib

@@ -1,0 +1,88 @@
+// A UD lane: a stream of records, cut into datagrams and made reliable.
+#pragma once
+
+#include "uct/ib/lane.h"
+
+namespace uct::ib {
+
+inline constexpr LaneTraits kUdTraits{.transport = "ud_verbs",
+                                      .device = "any",
+                                      .max_record = kMaxRecord,
+                                      .max_bulk = kMaxRecord,
+                                      .eager_limit = size_t{32} << 10,
+                                      .same_host = false,
+                                      .reads = false,
+                                      .latency = 2e-6,
+                                      .bandwidth = 5e9,
+                                      .salvageable = true};
+
+class UdLane final : public RecordLane<UdLane> {
+ public:
+  UdLane(Engine& engine, LaneKey key) : RecordLane(engine, Purpose::kUdLane, key, kUdTraits) {}
+  ~UdLane() override;
+
+  BasicLane* on_datagram(const PacketHeader& header, ucs::Bytes payload) override;
+  void on_consumed(uint32_t arrivals) override;
+  void transmit() override;
+  void patrol() override;
+
+ private:
+  friend class RecordLane<UdLane>;
+
+  Terms prepare() override;
+  void start(const Terms& peer) override;
+  void on_open() override;
+  void on_closed() override;
+  ud::Time on_open_tick(ud::Time now) override;
+  void settle_traits() override;
+
+  bool has_room() const override { return sender_.room() >= packets_per_record_; }
+  uint64_t seek_confirmation() override;
+  bool has_reached(uint64_t mark) const override {
+    return ud::distance(static_cast<ud::Psn>(mark), sender_.acked()) >= 0;
+  }
+  bool is_confirmed() const override { return sender_.idle(); }
+  void hold_unacknowledged(StreamRemains& remains) override;
+
+  [[gnu::always_inline]] bool make_room() {
+    if (!has_room()) return false;
+    try {
+      sender_.reserve(packets_per_record_);
+    } catch (const std::bad_alloc&) {
+      close(UCS_ERR_NO_MEMORY, "out of memory");
+      return false;
+    }
+    return true;
+  }
+  [[gnu::always_inline]] void queue(std::byte* data, size_t size) {
+    if (Slice* tail = sender_.unsent_tail(); tail != nullptr && tail->is_followed_by(cursor_.chunk(), data)) {
+      const size_t added = std::min<size_t>(size, packet_size_ - tail->size);
+      tail->size += added;
+      data += added;
+      size -= added;
+    }
+    while (size != 0) {
+      const auto part = static_cast<uint32_t>(std::min<size_t>(size, packet_size_));
+      sender_.push() = {cursor_.chunk(), data, part};
+      data += part;
+      size -= part;
+    }
+  }
+  bool has_plenty() const { return sender_.unsent() > 4; }
+
+  inline PacketHeader header(PacketType type, ud::Psn psn, bool ack_now) const;
+  bool send_due();
+  bool send_ack();
+  void take_out_of_order(ud::Psn psn, ucs::Bytes payload);
+
+  ud::Sender<Slice> sender_;
+  ud::Receiver receiver_;
+  uint32_t packet_size_ = 0;  // Of the stream's bytes in one.
+  uint32_t packets_per_record_ = 0;
+  ud::Urgency probe_ = ud::Urgency::kNone;  // What is due, if the peer is to be asked for an acknowledgement.
+  ud::Time window_probe_at_ = kNever;
+  unsigned silent_patrols_ = 0;
+  bool is_counted_ = false;  // Among its rail's.
+};
+
+}  // namespace uct::ib

@@ -1,0 +1,83 @@
+// A worker's one UD queue pair on a port. It carries every UD lane there, and the handshakes of all connections.
+#pragma once
+
+#include <map>
+
+#include "uct/ib/paths.h"
+#include "uct/ib/verbs/chunk_pool.h"
+#include "uct/ib/verbs/receive_buffers.h"
+
+namespace uct::ib {
+
+struct Destination {
+  ibv_ah* route = nullptr;  // Lasts as long as the queue.
+  uint32_t pair = 0;
+};
+
+class DatagramQueue : ucs::Pinned {
+ public:
+  DatagramQueue(const Device& device, const Port& port, ibv_comp_channel* events);
+
+  uint32_t number() const { return pair_->qp_num; }
+  ibv_cq* completions() const { return received_.get(); }
+
+  // Throws if there is no route. On RoCE, the first call for a peer's port waits for its neighbour entry.
+  Destination destination(const Path& path, const ucs::Settings& settings);
+
+  // Each adds a datagram to the chain that ring() will post, or returns false if the queue is full. One that `wakes`
+  // reaches the peer's service thread. The first copies a short payload, and the second keeps its chunk until it has
+  // gone.
+  bool send(const Destination& to, const PacketHeader& header, ucs::Bytes payload, bool wakes);
+  bool send(const Destination& to, const PacketHeader& header, const Slice& payload, bool wakes);
+  void ring();
+  // Lets go of the chunks that have been sent.
+  void reclaim();
+
+  // The datagram behind a completion, or nothing. It stays valid until give_back().
+  ucs::Bytes contents(const ibv_wc& completion) {
+    if (completion.status == IBV_WC_SUCCESS && completion.byte_len >= sizeof(ibv_grh)) [[likely]]
+      return buffers_.contents(completion).subspan(sizeof(ibv_grh));
+    if (completion.status == IBV_WC_WR_FLUSH_ERR) events_.broken = true;
+    return {};
+  }
+  void give_back(const ibv_wc& completion) { buffers_.give_back(completion.wr_id); }
+  void refill() {
+    if (buffers_.has_batch()) post_receives();
+  }
+
+  // After an error it takes no datagram until it is restarted, which loses those in it but keeps its number.
+  bool is_broken() const { return events_.broken.load(std::memory_order_relaxed); }
+  // No contents() may be in use. Throws.
+  void restart();
+
+ private:
+  static constexpr uint32_t kDepth = 256;
+  static constexpr size_t kSlotSize = 192;
+  static constexpr size_t kMostCopied = kSlotSize - sizeof(PacketHeader);
+
+  struct Slot {
+    ibv_send_wr request;
+    std::array<ibv_sge, 2> parts;
+    ChunkRef chunk;
+  };
+
+  inline Slot* next_slot(const Destination& to, const PacketHeader& header, bool wakes);
+  void start();
+  void post_receives();
+  void release_up_to(uint32_t end);
+
+  const Device& device_;
+  const Port& port_;
+  PairEvents events_;
+  ReceiveBuffers buffers_;
+  PinnedBuffer slot_memory_;
+  std::vector<Slot> slots_;
+  std::map<std::tuple<uint16_t, uint16_t, decltype(ucs::IpAddress::bytes)>, Owned<ibv_ah>> routes_;
+  Owned<ibv_cq> sent_, received_;
+  Owned<ibv_qp> pair_;
+  uint32_t max_inline_ = 0;
+  uint32_t reclaimed_ = 0, posted_ = 0, queued_ = 0;
+  bool chain_holds_chunks_ = false;
+};
+
+}  // namespace uct::ib
