@@ -46,4 +46,5 @@ API_TEST_FILES = \
 	test/gtest/ucp/support/worker.h \
 	test/gtest/ucp/tag_test.cc \
 	test/gtest/ucp/thread_test.cc \
-	test/gtest/ucp/wakeup_test.cc
+	test/gtest/ucp/wakeup_test.cc \
+	test/stress/sandbox.cc

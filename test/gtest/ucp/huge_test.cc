@@ -3,6 +3,7 @@
 
 #include "support/am_inbox.h"
 #include "support/region.h"
+#include "test/stress/sandbox.h"
 
 namespace api_test {
 namespace {
@@ -10,8 +11,7 @@ namespace {
 using Huge = TransportTest;
 
 TEST_P(Huge, EveryByteArrivesByTagActiveMessagePutAndGet) {
-  const char* enabled = getenv("SLUICE_TEST_LONG");
-  if (enabled == nullptr || strcmp(enabled, "1") != 0) {
+  if (!long_run()) {
     GTEST_SKIP() << "needs over 8 GiB of memory; runs only with SLUICE_TEST_LONG=1";
   }
   constexpr int kSeconds = 300;

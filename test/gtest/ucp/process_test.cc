@@ -1,7 +1,4 @@
 // Life inside real processes: refused cross-process copy, fork, signals, and peers that do not progress.
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -9,22 +6,15 @@
 
 #include "support/process.h"
 #include "support/region.h"
+#include "test/stress/sandbox.h"
 
 namespace api_test {
 namespace {
 
 // As a container's profile does. It holds for this thread and for threads started later.
 void refuse_cross_process_copy() {
-  sock_filter rules[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-  };
-  const sock_fprog program{std::size(rules), rules};
-  checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
-  checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "prctl");
+  forbid_system_call(SYS_process_vm_readv);
+  forbid_system_call(SYS_process_vm_writev);
   ASSERT_EQ(process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0), -1);
 }
 

@@ -1,11 +1,10 @@
 // A listener goes on serving when its port gets connections that are not clients, or descriptors run out.
 // Every socket here connects to a listener that the test itself made on loopback.
-#include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "support/listener.h"
 #include "support/sleep.h"
+#include "test/stress/sandbox.h"
 
 namespace api_test {
 namespace {
@@ -69,22 +68,6 @@ TEST_F(Stranger, SilenceAndHalfAGreetingAreDroppedWhileClientsAreServed) {
   expect_real_client_is_served();
 }
 
-// Within its scope the process can open no more descriptors.
-class NoDescriptorsLeft : Pinned {
- public:
-  NoDescriptorsLeft() {
-    checked(getrlimit(RLIMIT_NOFILE, &original_), "getrlimit");
-    const rlimit low{open_descriptors() + 64, original_.rlim_max};
-    checked(setrlimit(RLIMIT_NOFILE, &low), "setrlimit");
-    for (int fd = 0; (fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0;) fillers_.emplace_back(fd);
-  }
-  ~NoDescriptorsLeft() { setrlimit(RLIMIT_NOFILE, &original_); }
-
- private:
-  rlimit original_{};
-  std::deque<Fd> fillers_;
-};
-
 class DescriptorLimit : public TransportTest {
  protected:
   void SetUp() override {
@@ -108,7 +91,7 @@ TEST_P(DescriptorLimit, FailsOnlyTheConnectionBeingMade) {
   acknowledged.finish();
   StderrCapture errors;
   {
-    const NoDescriptorsLeft exhausted;
+    const SpareDescriptors exhausted(0);
     // At the call or in the request.
     EXPECT_THROW(send_sync(Endpoint(pair.sender, address), {}, 1).finish(), ErrorStatus);
     expect_delivery(pair.ep, pair.receiver);
@@ -129,7 +112,7 @@ TEST_P(ListenerDescriptorLimit, ListenerDoesNotSpinAndRecovers) {
   const int events = event_fd(service.server);
   StderrCapture errors;
   {
-    const NoDescriptorsLeft exhausted;
+    const SpareDescriptors exhausted(0);
     caller.call(service.listener.address);
     std::string text;
     progress_until([&] { return !(text += errors.take()).empty(); });
