@@ -10,9 +10,20 @@ test_gtest_ib_libtest_verbs_la_LDFLAGS = $(AM_LDFLAGS) -avoid-version -rpath /no
 
 UNIT_TEST_LIBS += test/gtest/ib/libtest_verbs.la libib.la
 UNIT_TEST_FILES += \
+	test/gtest/ib/addressing_test.cc \
+	test/gtest/ib/conformance_test.cc \
 	test/gtest/ib/device_test.cc \
+	test/gtest/ib/fault_test.cc \
+	test/gtest/ib/on_fabric.h \
 	test/gtest/ib/reliability_test.cc \
 	test/gtest/ib/test_fabric.h
+
+API_TEST_LIBS += test/gtest/ib/libtest_verbs.la
+API_TEST_FILES += \
+	test/gtest/ib/api/fabric_test.cc \
+	test/gtest/ib/api/limits_test.cc \
+	test/gtest/ib/api/testbed.cc \
+	test/gtest/ib/api/testbed.h
 endif
 
 TEST_VERBS_FILES = \
