@@ -2,8 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <utility>
-#include <vector>
 
 #include "uct/lane.h"
 
@@ -26,18 +26,31 @@ class RecordReader {
   // False at a malformed record. `owner` is looked at before each record, and delivery stops if a callback makes it
   // null.
   [[nodiscard, gnu::always_inline]] bool read(ucs::Bytes bytes, LaneOwner* const& owner) {
-    if (is_in_record_) [[unlikely]]
-      return read_in_parts(bytes, owner);
     while (owner != nullptr && !bytes.empty()) {
-      if (bytes.size() < sizeof(RecordHeader)) return read_in_parts(bytes, owner);
-      const auto header = ucs::load<RecordHeader>(bytes.data());
-      const ucs::Bytes rest = bytes.subspan(sizeof header);
-      if (header.size > rest.size() || !is_valid(header)) return read_in_parts(bytes, owner);
-      bytes = rest.subspan(header.size);
-      owner->on_record(header.kind, header.word, rest.first(header.size));
+      if (header_held_ == 0 && bytes.size() >= sizeof(RecordHeader)) [[likely]] {
+        const auto header = ucs::load<RecordHeader>(bytes.data());
+        const ucs::Bytes rest = bytes.subspan(sizeof header);
+        if (header.size <= rest.size() && is_valid(header)) [[likely]] {
+          bytes = rest.subspan(header.size);
+          owner->on_record(header.kind, header.word, rest.first(header.size));
+          continue;
+        }
+      }
+      const size_t taken = read_part(bytes, *owner);
+      if (taken == 0) return false;
+      bytes = bytes.subspan(taken);
     }
     return true;
   }
+
+  // Where the stream's next bytes belong, or empty. Those that are received there cost read() no copy.
+  std::span<std::byte> destination(LaneOwner& owner) const {
+    if (partial_) return {&partial_[header_.size - missing_], missing_};
+    const std::span<std::byte> landing = bulk_to_come() != 0 ? owner.landing(header_.word) : std::span<std::byte>();
+    return landing.first(std::min(landing.size(), missing_));
+  }
+  // What is still missing of a record that is being passed on piece by piece.
+  size_t bulk_to_come() const { return header_.size > max_record_ ? missing_ : 0; }
 
  private:
   bool is_valid(const RecordHeader& header) const {
@@ -45,48 +58,38 @@ class RecordReader {
            (header.size <= max_record_ || (header.kind == kBulk && header.size <= max_bulk_));
   }
 
-  [[gnu::noinline]] bool read_in_parts(ucs::Bytes bytes, LaneOwner* const& owner) {
-    const auto take = [&](size_t most) {
-      const ucs::Bytes part = bytes.first(std::min(most, bytes.size()));
-      bytes = bytes.subspan(part.size());
-      return part;
-    };
-    while (owner != nullptr && !bytes.empty()) {
-      is_in_record_ = true;
-      if (header_held_ < sizeof header_) {
-        const ucs::Bytes part = take(sizeof header_ - header_held_);
-        std::memcpy(reinterpret_cast<std::byte*>(&header_) + header_held_, part.data(), part.size());
-        if ((header_held_ += part.size()) < sizeof header_) break;
-        if (!is_valid(header_)) return false;
-        missing_ = header_.size;
-      }
-      const ucs::Bytes part = take(missing_);
-      missing_ -= part.size();
-      if (missing_ == 0) {
+  // Takes what belongs to one record, and tells how much that was. Zero if it is malformed.
+  [[gnu::noinline]] size_t read_part(ucs::Bytes bytes, LaneOwner& owner) {
+    const size_t of_header = std::min(sizeof header_ - header_held_, bytes.size());
+    if (of_header != 0) {
+      std::memcpy(reinterpret_cast<std::byte*>(&header_) + header_held_, bytes.data(), of_header);
+      if ((header_held_ += of_header) < sizeof header_) return of_header;
+      if (!is_valid(header_)) {
         header_held_ = 0;
-        is_in_record_ = false;
+        return 0;
       }
-      pass_on(part, *owner);
+      missing_ = header_.size;
     }
-    return true;
-  }
-
-  void pass_on(ucs::Bytes part, LaneOwner& owner) {
-    if (part.size() == header_.size || (header_.size > max_record_ && !part.empty())) {
-      return owner.on_record(header_.kind, header_.word, part);
+    const ucs::Bytes part = bytes.subspan(of_header, std::min(missing_, bytes.size() - of_header));
+    if (part.empty() && missing_ != 0) return of_header;
+    if (part.size() != header_.size && header_.size <= max_record_) {
+      if (!partial_) partial_.reset(new std::byte[header_.size]);  // Not zeroed.
+      if (std::byte* place = &partial_[header_.size - missing_]; place != part.data()) ucs::copy(place, part);
     }
-    if (part.empty()) return;
-    partial_.reserve(header_.size);
-    ucs::append(partial_, part);
-    if (missing_ == 0) owner.on_record(header_.kind, header_.word, std::exchange(partial_, {}));
+    if ((missing_ -= part.size()) == 0) header_held_ = 0;
+    if (!partial_) {
+      owner.on_record(header_.kind, header_.word, part);
+    } else if (missing_ == 0) {
+      owner.on_record(header_.kind, header_.word, {std::exchange(partial_, {}).get(), header_.size});
+    }
+    return of_header + part.size();
   }
 
   size_t max_record_, max_bulk_;
-  bool is_in_record_ = false;
   RecordHeader header_{};
-  size_t header_held_ = 0;
-  size_t missing_ = 0;  // Of the payload.
-  std::vector<std::byte> partial_;
+  size_t header_held_ = 0;  // Zero between records.
+  size_t missing_ = 0;      // Of the payload.
+  std::unique_ptr<std::byte[]> partial_;
 };
 
 }  // namespace uct

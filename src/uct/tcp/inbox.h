@@ -2,8 +2,6 @@
 // of its own only while a record is partly here. Long bulk records are read straight to where they belong.
 #pragma once
 
-#include <vector>
-
 #include "uct/tcp/wire.h"
 
 namespace uct::tcp {
@@ -19,15 +17,7 @@ class Inbox {
   Result receive(int socket, std::byte* staging, LaneOwner* const& owner);
 
  private:
-  bool is_streaming() const { return missing_ != 0 && current_.size > kMaxRecord; }
-  std::span<std::byte> destination(LaneOwner& owner);
-  void on_landed(ucs::Bytes landed, LaneOwner& owner);
-  bool parse(ucs::Bytes bytes, LaneOwner* const& owner);
-
-  Header current_{};        // Of the record that is partly here, or itself partly here.
-  size_t header_held_ = 0;  // In the second case.
-  size_t missing_ = 0;      // In the first.
-  std::vector<std::byte> partial_;
+  RecordReader reader_{kMaxRecord, kMaxBulk};
 };
 
 }  // namespace uct::tcp

@@ -10,7 +10,7 @@
 #include <array>
 #include <cstdint>
 
-#include "uct/lane.h"
+#include "uct/record_reader.h"
 
 namespace uct::tcp {
 
@@ -49,16 +49,9 @@ Proof prove(uint64_t secret, const Challenge& challenge, const Greeting& greetin
 inline constexpr size_t kMaxRecord = size_t{32} << 10;
 inline constexpr size_t kMaxBulk = size_t{1} << 20;
 
-// Precedes each payload, with no padding.
-struct [[gnu::packed]] Header {
-  uint32_t kind : 8;
-  uint32_t size : 24;
-  uint64_t word;
+using Header = RecordHeader;
 
-  bool is_valid() const { return kind != 0 && kind <= kLastKind && size <= (kind == kBulk ? kMaxBulk : kMaxRecord); }
-};
-
-static_assert(sizeof(Challenge) == 24 && sizeof(Greeting) == 48 && sizeof(Answer) == 24 && sizeof(Header) == 12);
+static_assert(sizeof(Challenge) == 24 && sizeof(Greeting) == 48 && sizeof(Answer) == 24);
 static_assert(kMaxRecord >= kLeastMaxRecord && kMaxBulk < size_t{1} << 24);
 
 }  // namespace uct::tcp
