@@ -13,7 +13,8 @@ std::span<epoll_event> Poller::wait(std::span<epoll_event> room, int timeout_ms)
 
 void Poller::dispatch(std::span<const epoll_event> ready) {
   for (const epoll_event& event : ready) {
-    const auto found = handlers_.find(event.data.u64);
+    const uint64_t fd = event.data.u64;  // By value, since the kernel's structure is packed.
+    const auto found = handlers_.find(fd);
     if (found == handlers_.end()) continue;
     const Handler handler = found->second;  // A copy, since the call may remove the original.
     handler();

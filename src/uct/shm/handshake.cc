@@ -97,7 +97,7 @@ std::optional<Introduction> peek_at_greeting(int socket, bool& hung_up) {
   Packet packet;
   const ssize_t size = past_reset([&] { return recvmsg(socket, &packet.message, MSG_CMSG_CLOEXEC | MSG_PEEK); });
   hung_up = size == 0 || (size < 0 && errno != EAGAIN);
-  if (size <= 0) return std::nullopt;
+  if (size < 0) return std::nullopt;
 
   Files received{-1, -1};
   const cmsghdr* rights = CMSG_FIRSTHDR(&packet.message);
@@ -106,6 +106,7 @@ std::optional<Introduction> peek_at_greeting(int socket, bool& hung_up) {
   }
   const ucs::Descriptor segment(received[0]);
   const ucs::Descriptor doorbell(received[1]);
+  if (hung_up) return std::nullopt;  // Only now, since even an empty message can bring descriptors.
   if (size != sizeof(Greeting) || packet.greeting.protocol != Greeting::kProtocol) {
     throw ucs::Error(UCS_ERR_UNSUPPORTED, "the peer does not speak this version of Sluice's shared-memory protocol");
   }
