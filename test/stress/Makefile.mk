@@ -1,6 +1,8 @@
 # Kills, floods and limits, through the public interface.
 check_PROGRAMS += test/stress/stress_tests
 TESTS += test/stress/stress_tests
+# ThreadSanitizer cannot start threads in the child of a process that has some.
+SANITIZER_TESTS += $(if $(findstring address,$(SANITIZER_FLAGS)),test/stress/stress_tests)
 test_stress_stress_tests_CPPFLAGS = $(GTEST_CPPFLAGS)
 test_stress_stress_tests_CXXFLAGS = $(TEST_CXXFLAGS)
 test_stress_stress_tests_LDFLAGS = $(TEST_LINK_FLAGS)
@@ -18,12 +20,12 @@ STRESS_TEST_FILES = \
 
 # The memory-model checker and the fuzzer each need one particular compiler, and are built by the scripts that run them.
 STRESS_TOOL_FLAGS = -std=c++20 -pthread -g1 $(WARNING_FLAGS) $(DEFS) $(TEST_CPPFLAGS) -MMD -MP
-EXTRA_DIST += test/stress/arm.sh test/stress/bare_host.h
-dist_check_SCRIPTS += test/stress/weak-memory.sh
-CLEANFILES += test/stress/*/*.[do] test/stress/order/check
+EXTRA_DIST += test/stress/bare_host.h
+dist_check_SCRIPTS += test/stress/arm.sh test/stress/fuzz.sh test/stress/weak-memory.sh
+CLEANFILES += test/stress/*/*.[do] test/stress/order/check test/stress/fuzz/fuzzer test/stress/fuzz/*.out
 -include $(wildcard test/stress/*/*.d)
 if !SANITIZER
-TESTS += test/stress/weak-memory.sh
+TESTS += test/stress/arm.sh test/stress/fuzz.sh test/stress/weak-memory.sh
 endif
 
 ORDER_MODEL_FILES = test/stress/order/models.cc $(filter src/uct/shm/%,$(CORE_FILES))
@@ -37,3 +39,26 @@ test/stress/order/checker.o: test/stress/order/checker.cc
 test/stress/order/check: test/stress/order/models.o test/stress/order/checker.o libcore.la
 	$(AM_V_GEN)$(LIBTOOL) --silent --tag=CXX --mode=link $(CXX) -pthread $(LTO_FLAGS) -O1 -no-install \
 	  -Wl,--allow-multiple-definition -o $@ $^
+
+FUZZ_FILES = \
+	test/stress/fuzz/blobs.cc \
+	test/stress/fuzz/datagrams.cc \
+	test/stress/fuzz/endpoint.cc \
+	test/stress/fuzz/handshakes.cc \
+	test/stress/fuzz/main.cc \
+	test/stress/fuzz/settings.cc \
+	test/stress/fuzz/shared_memory.cc \
+	test/stress/fuzz/streams.cc \
+	test/stress/fuzz/target.h
+EXTRA_DIST += $(FUZZ_FILES)
+# A short run is mostly the build. FUZZ_OPTIMIZE=-O1 repays itself in a long one.
+FUZZ_OPTIMIZE = -O0
+# Clang's vptr check mistakes a member that is named in a delegating constructor. GCC's runs with the other tests.
+FUZZ_FLAGS = $(FUZZ_OPTIMIZE) -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all \
+	-D__SANITIZE_ADDRESS__
+FUZZ_PARTS = test/stress/fuzz/CORE.o test/stress/fuzz/FUZZ.o test/stress/fuzz/FUZZ_LOG.o
+$(FUZZ_PARTS): test/stress/fuzz/%.o: unity/%.cc
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && clang++ $(STRESS_TOOL_FLAGS) $(FUZZ_FLAGS) -c -o $@ $<
+FUZZ_LOG_FILES = $(liblog_la_SOURCES) $(libformat_la_SOURCES)
+test/stress/fuzz/fuzzer: $(FUZZ_PARTS)
+	$(AM_V_GEN)clang++ -pthread $(FUZZ_FLAGS) -o $@ $^ $(LIBS)

@@ -1,14 +1,15 @@
 #!/bin/bash
 # Cross-compiles for 64-bit Arm and runs the unit tests under qemu-user. That shows portability, not memory ordering:
-# the emulator keeps its host's, and weak_memory checks that.
-# usage: test/stress/arm.sh [DIRECTORY]    Builds there, by default in build/arm.
+# the emulator keeps its host's, and weak-memory.sh checks that. Run it in a build directory, with SLUICE_TEST_LONG=1.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
-source=$PWD
-directory=${1:-build/arm}
+source=$(realpath "$(dirname "$0")/../..")
 triplet=aarch64-linux-gnu
 googletest=/usr/src/googletest
 
+if [ "${SLUICE_TEST_LONG:-}" != 1 ]; then
+  echo "the build for Arm takes minutes; SLUICE_TEST_LONG=1 runs it"
+  exit 77
+fi
 for tool in $triplet-g++ qemu-aarch64; do
   if ! command -v $tool >/dev/null; then
     echo "$tool is missing; install g++-$triplet and qemu-user"
@@ -16,14 +17,14 @@ for tool in $triplet-g++ qemu-aarch64; do
   fi
 done
 
-[ -x configure ] || ./autogen.sh
-mkdir -p "$directory/googletest"
-cd "$directory"
+unset CC CXX MAKEFLAGS
+mkdir -p test/stress/arm/googletest
+cd test/stress/arm
 
 for library in googletest/src/gtest-all googletest/src/gtest_main googlemock/src/gmock-all; do
-  name=$(basename $library -all)
+  name=$(basename "$library" -all)
   [ -f "googletest/lib$name.a" ] && continue
-  $triplet-g++ -std=c++20 -c -I$googletest/googletest -I$googletest/googlemock -o "googletest/$name.o" $googletest/$library.cc
+  $triplet-g++ -std=c++20 -c -I$googletest/googletest -I$googletest/googlemock -o "googletest/$name.o" "$googletest/$library.cc"
   $triplet-ar rcs "googletest/lib$name.a" "googletest/$name.o"
 done
 
@@ -35,4 +36,4 @@ make -j"${JOBS:-$(nproc)}" test/gtest/unit_tests
 # with threads starts one.
 unsupported='JointCopy.*:HelpedCopy.*:Shm.ACopyJob*:*.ReadsThePeersMemory*/shm*:SleepingThread.*:TcpDelivery.*BurstOutlives*'
 echo "Left out: $unsupported"
-qemu-aarch64 -L /usr/$triplet test/gtest/unit_tests --gtest_brief=1 --gtest_filter="${GTEST_FILTER:-*}-$unsupported"
+qemu-aarch64 -L /usr/$triplet test/gtest/unit_tests --gtest_filter="-$unsupported"

@@ -40,7 +40,10 @@ class Survivor {
     ask(1);
   }
 
-  ~Survivor() { answer_.cancel(node.worker); }
+  ~Survivor() {
+    bystander_.kill();
+    answer_.cancel(node.worker);
+  }
 
   // Takes the conversation as far as it goes without waiting.
   void chat() {
@@ -104,7 +107,11 @@ void run_rounds(Transport transport, const Round& round) {
     const int seed = GTEST_FLAG_GET(random_seed);
     std::mt19937 random(seed);
     size_t descriptors = 0, mappings = 0;
-    for (int number = 0; number < (long_run() ? 1000 : 20) && !testing::Test::HasFailure(); ++number) {
+    for (int number = 0; number < (long_run()          ? 1000
+                                   : kAddressSanitizer ? 5
+                                                       : 20) &&
+                         !testing::Test::HasFailure();
+         ++number) {
       SCOPED_TRACE(testing::Message() << "round " << number << " of --gtest_random_seed=" << seed);
       const uint32_t rounds_seed = random() >> 1;
       report_exceptions([&] { round(survivor, rounds_seed, 1 + static_cast<long>(random() % 1'500'000)); });

@@ -77,7 +77,10 @@ void expect_nothing_left() {
 
 }  // namespace
 
-bool long_run() { return std::getenv("SLUICE_TEST_LONG") != nullptr; }
+bool long_run() {
+  const char* wish = std::getenv("SLUICE_TEST_LONG");
+  return wish != nullptr && std::string_view(wish) == "1";
+}
 
 size_t memory_in_use(const std::string& kind) {
   malloc_trim(0);  // Or what earlier tests freed would hide any growth.
@@ -95,7 +98,7 @@ std::string Container::obstacle() {
     dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO);
     return inside({.own_pids = true}, [] { return true; });
   });
-  return possible ? "" : "this process may not make user, mount and PID namespaces";
+  return possible ? "" : "user, mount and PID namespaces are refused here, as they are under ThreadSanitizer";
 }
 
 void Container::run(const std::function<void()>& body) const {
@@ -127,3 +130,16 @@ SpareDescriptors::SpareDescriptors(size_t count) {
 }
 
 }  // namespace api_test
+
+#ifdef __SANITIZE_ADDRESS__
+// UndefinedBehaviorSanitizer makes a pipe whenever it meets a new type, and ends the process if it cannot.
+extern "C" int pipe(int* ends) noexcept {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit lifted{limit.rlim_max, limit.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &lifted);
+  const int result = pipe2(ends, 0);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return result;
+}
+#endif

@@ -7,4 +7,5 @@ if ! g++ -E -x c++ - <<<'#include <relacy/defs.hpp>' >/dev/null 2>&1; then
   exit 77
 fi
 "${MAKE:-make}" -s -j"${JOBS:-$(nproc)}" test/stress/order/check
+[ "${SLUICE_TEST_LONG:-}" != 1 ] || exec test/stress/order/check --long
 exec test/stress/order/check

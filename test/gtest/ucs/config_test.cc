@@ -36,19 +36,20 @@ TEST_F(ConfigTest, EachVariableReachesItsField) {
   set_env("UCX_TCP_PORT_RANGE", "7000-7010");
   set_env("UCX_PROTO_INFO", "used");
   ASSERT_EQ(read(), UCS_OK);
-  const Settings expected{.log_level = UCS_LOG_LEVEL_DIAG,
-                          .log_file = "stderr",
-                          .warn_unused_env_vars = false,
-                          .transports = {true, {"tcp"}},
-                          .net_devices = {false, {"eth2"}},
-                          .shm_devices = {false, {}},
-                          .self_devices = {false, {"memory"}},
-                          .rndv_thresh_intra = 4096,
-                          .rndv_thresh_inter = kSizeInf,
-                          .max_unexpected = 1 << 30,
-                          .peer_timeout = 1500ms,
-                          .tcp_port_range = {7000, 7010},
-                          .proto_info = true};
+  Settings expected;
+  expected.log_level = UCS_LOG_LEVEL_DIAG;
+  expected.log_file = "stderr";
+  expected.warn_unused_env_vars = false;
+  expected.transports = {true, {"tcp"}};
+  expected.net_devices = {false, {"eth2"}};
+  expected.shm_devices = {false, {}};
+  expected.self_devices = {false, {"memory"}};
+  expected.rndv_thresh_intra = 4096;
+  expected.rndv_thresh_inter = kSizeInf;
+  expected.max_unexpected = 1 << 30;
+  expected.peer_timeout = 1500ms;
+  expected.tcp_port_range = {7000, 7010};
+  expected.proto_info = true;
   EXPECT_EQ(settings(), expected);
 }
 

@@ -3,8 +3,6 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-#include <cstdlib>
-
 #include "checker.h"
 #include "test/stress/bare_host.h"
 #include "uct/shm/transport.h"
@@ -399,9 +397,10 @@ ssize_t process_vm_writev(pid_t /*pid*/, const iovec* lvec, unsigned long /*liov
 
 }  // namespace order
 
-int main() {
+// With any argument, it searches further.
+int main(int argc, char** /*argv*/) {
   using namespace order;
-  const Effort effort = std::getenv("SLUICE_TEST_LONG") != nullptr ? Effort{3, 200'000} : Effort{2, 5'000};
+  const Effort effort = argc > 1 ? Effort{3, 200'000} : Effort{2, 5'000};
   const std::array results{verify<RingDelivery<false>>("ring", effort),
                            verify<RingDelivery<true>>("ring, read the express way", effort),
                            verify<RingReuse>("reuse of the ring", effort),
