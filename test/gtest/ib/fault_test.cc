@@ -23,12 +23,15 @@ INSTANTIATE_TEST_SUITE_P(Ib, Faults, testing::Values("rc", "ud"), transport_name
 
 TEST_P(Faults, AFatalEventFailsTheLaneAndWakesItsWorker) {
   options.sleeps = true;
+  if (!is_rc()) options.peer_timeout = 1s;
   for (const int event : {IBV_EVENT_DEVICE_FATAL, IBV_EVENT_CQ_ERR, IBV_EVENT_QP_FATAL}) {
     SCOPED_TRACE(ibv_event_type_str(static_cast<ibv_event_type>(event)));
     start();
     End& near = join(1);
     ASSERT_TRUE(until([&] { return a->asleep(); }));
     test_verbs::raise_event("test0", event);
+    // UD's queue pair has no state that a lane depends on, and is simply started again.
+    if (event == IBV_EVENT_QP_FATAL && !is_rc()) return expect_traffic(near);
     EXPECT_TRUE(until([&] { return near.failure.has_value(); }));
     EXPECT_FALSE(near.send(8));
   }

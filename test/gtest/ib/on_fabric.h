@@ -22,6 +22,7 @@ class OnFabric : public TwoNodes, public testing::WithParamInterface<const char*
   }
 
   std::shared_ptr<Node> make_node(const test_verbs::DevicePlan& device) {
+    options.id = random_id();
     options.devices = {device.name + ":" + std::to_string(device.port)};
     return std::make_shared<Node>(is_rc() ? uct::ib::rc_component() : uct::ib::ud_component(), options);
   }

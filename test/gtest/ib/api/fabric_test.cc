@@ -167,7 +167,9 @@ TEST_F(RcRails, ShareALargeMessageAndALargePut) {
     for (const size_t rail : {0, 1})
       EXPECT_GE(bytes_on_rail(rail) - before[rail], source.size() / 3) << "rail " << rail;
   };
-  settle();
+  // The first large transfers only bring the second rail in.
+  const uint64_t unused = bytes_on_rail(1);
+  for (int i = 0; i < 20 && bytes_on_rail(1) < unused + 64 * kKiB; ++i) expect_delivery(pair.ep, pair.receiver, kMiB);
   expect_shared([&] { expect_delivery(pair.ep, pair.receiver, source.size()); });
   expect_shared([&] {
     put(pair.ep, source, region.address(), key).finish();

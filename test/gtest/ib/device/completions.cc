@@ -38,7 +38,10 @@ std::optional<Event> EventQueue<Event>::take(std::unique_lock<std::mutex>& lock)
   events_.pop_front();
   eventfd_t one;
   eventfd_read(descriptor_, &one);
-  if (about != nullptr) ++about->unacknowledged;
+  if (about != nullptr) {
+    ++about->unacknowledged;
+    about->event_taker = std::this_thread::get_id();
+  }
   return event;
 }
 
@@ -66,6 +69,15 @@ void acknowledge(const void* handle, unsigned count) {
 
 void raise(ibv_context* context, ibv_async_event event, Object* about) {
   static_cast<Context*>(context)->events.push(event, about);
+}
+
+void await_acknowledgements(std::unique_lock<std::mutex>& lock, const Object& object) {
+  const auto deadline = Clock::now() + std::chrono::seconds(10);
+  while (object.unacknowledged > 0 && object.event_taker != std::this_thread::get_id() && Clock::now() < deadline) {
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+  }
 }
 
 void raise_on(Qp& qp, ibv_event_type type) { raise(qp.context, {{.qp = &qp}, type}, &qp); }
@@ -167,8 +179,9 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
 }
 
 int ibv_destroy_cq(ibv_cq* cq) {
-  const auto lock = lock_fabric();
+  auto lock = lock_fabric();
   const Cq& queue = live<Cq>(cq);
+  await_acknowledgements(lock, queue);
   if (cq->channel != nullptr) live<Channel>(cq->channel).events.forget(&queue);
   return destroy(cq);
 }

@@ -48,6 +48,7 @@ struct Object {
   std::vector<Object*> parents;
   int children = 0;
   unsigned unacknowledged = 0;
+  std::thread::id event_taker;
 };
 
 // Its descriptor is readable while it holds an event.
@@ -206,6 +207,8 @@ std::byte* translate(const Qp& qp, uint32_t key, bool remote, uint64_t address, 
 
 // completions.cc
 void raise(ibv_context* context, ibv_async_event event, Object* about);
+// As libibverbs does before it destroys an object, but only for another thread, and not for ever.
+void await_acknowledgements(std::unique_lock<std::mutex>& lock, const Object& object);
 void raise_on(Qp& qp, ibv_event_type type);
 void complete(Cq& cq, const Cq::Entry& entry, bool solicited);
 void purge_completions(Qp& qp);

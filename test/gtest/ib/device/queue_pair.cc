@@ -109,7 +109,8 @@ ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
 }
 
 int ibv_destroy_srq(ibv_srq* srq) {
-  const auto lock = lock_fabric();
+  auto lock = lock_fabric();
+  await_acknowledgements(lock, live<Srq>(srq));
   return destroy(srq);
 }
 
@@ -174,8 +175,9 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 }
 
 int ibv_destroy_qp(ibv_qp* qp) {
-  const auto lock = lock_fabric();
+  auto lock = lock_fabric();
   Qp& pair = live<Qp>(qp);
+  await_acknowledgements(lock, pair);
   if (const int error = check_unused(pair)) return error;
   reset(pair);
   pair.device->qps.erase(qp->qp_num);
