@@ -11,7 +11,7 @@ if [ "${SLUICE_TEST_LONG:-}" != 1 ]; then
   exit 77
 fi
 for tool in $triplet-g++ qemu-aarch64; do
-  if ! command -v $tool >/dev/null; then
+  if ! command -v "$tool" >/dev/null; then
     echo "$tool is missing; install g++-$triplet and qemu-user"
     exit 77
   fi
