@@ -25,7 +25,8 @@ inline constexpr LaneTraits kTraits{.transport = "tcp",
                                     .same_host = false,
                                     .reads = false,
                                     .latency = 15e-6,
-                                    .bandwidth = 3e9};
+                                    .bandwidth = 3e9,
+                                    .lingers = true};
 
 class TcpLane final : public Lane, public ucs::Link<Gathering>, public ucs::Callback, Caller {
  public:
