@@ -181,6 +181,7 @@ void Engine::on_timer() {
   for (const auto& rail : rails_) {
     if (ChannelGroup* channels = rail->channels()) channels->note_quiet_channels(now_);
   }
+  for (BasicLane& lane : put_off_) lane.note_stall(now_);
   take_all(held);
   transmit_put_off();
   ud::Time next = switchboard_.on_tick(now_);

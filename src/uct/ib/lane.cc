@@ -6,6 +6,9 @@ namespace uct::ib {
 namespace {
 
 constexpr std::chrono::microseconds kBurstGap{20};
+// A burst that goes on fills a send much sooner.
+constexpr std::chrono::microseconds kStall{200};
+constexpr uint64_t kMostSendsBeforeGathering = 1 << 20;
 
 // Runs a callback without the lock.
 template <typename Callback>
@@ -66,6 +69,18 @@ void BasicLane::notify_namesakes() {
 
 bool BasicLane::follows_closely() const {
   return ucs::Link<PutOff>::is_linked() || ucs::Clock::now() - last_post_ < kBurstGap;
+}
+
+// Its sender is computing, or is watching memory for the answer to a put, and so gains nothing from gathering.
+void BasicLane::note_stall(ud::Time now) {
+  if (sends_in_epoch_ <= sends_before_gathering_ || now - last_post_ < kStall) return;
+  sends_before_gathering_ = std::min(16 * sends_before_gathering_, kMostSendsBeforeGathering);
+  sends_in_epoch_ = 0;
+}
+
+void BasicLane::patrol() {
+  sends_before_gathering_ = std::max(sends_before_gathering_ / 4, kSendsBeforeGathering);
+  keep_alive();
 }
 
 void BasicLane::keep(ucs::Bytes bytes) noexcept {
@@ -158,12 +173,13 @@ ucs_status_t BasicLane::flush(FlushMode mode, Completion& completion) {
   const std::lock_guard held(engine().lock());
   const bool is_clear = flushes_.empty() && transfers_reported_ == transfers_begun_;
   uint64_t mark = 0;
+  if (is_cancelled_) mode = FlushMode::kCancel;
   if (mode == FlushMode::kCancel) {
     is_cancelled_ = is_deaf_ = true;
     reader_ = nullptr;
     close(UCS_ERR_CANCELED, {});
     if (is_clear) return UCS_OK;
-  } else if (is_cancelled_ || failure_told_) {
+  } else if (failure_told_) {
     return ending().status;
   } else if (!was_opened() || (is_clear && is_confirmed())) {
     return UCS_OK;
@@ -178,7 +194,7 @@ ucs_status_t BasicLane::flush(FlushMode mode, Completion& completion) {
 
 bool BasicLane::flushed() const {
   const std::lock_guard held(engine().lock());
-  return !was_opened() || (transfers_reported_ == transfers_begun_ && is_confirmed());
+  return !was_opened() || (transfers_reported_ == transfers_begun_ && (is_cancelled_ || is_confirmed()));
 }
 
 ucs_status_t BasicLane::pending_add(Pending& pending) {

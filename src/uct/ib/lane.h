@@ -27,6 +27,9 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   // So many arrivals have been delivered.
   virtual void on_consumed(uint32_t arrivals) = 0;
   virtual void transmit() = 0;
+  // A tick has found it put off.
+  void note_stall(ud::Time now);
+  void patrol() final;
   // Tells the worker whatever there is to tell, releasing the lock for each callback, and counts those. May destroy it.
   unsigned attend(Held& held);
 
@@ -52,6 +55,7 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   // Traits are changed only on the worker's thread, some time after it has opened.
   virtual void settle_traits() { own_traits_.device = rail().name(); }
 
+  virtual void keep_alive() = 0;
   // Whether a record of any size may be queued, given memory for it.
   virtual bool has_room() const = 0;
   // Makes sure that the peer will acknowledge all that is queued, and returns a mark for has_reached().
@@ -81,10 +85,10 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   // Whether the record that has just been queued had better wait for more.
   [[gnu::always_inline]] bool is_in_burst() {
     if (const uint64_t epoch = engine().epoch(); std::exchange(epoch_, epoch) != epoch) sends_in_epoch_ = 0;
-    return ++sends_in_epoch_ > kSendsBeforeGathering && follows_closely();
+    return ++sends_in_epoch_ > sends_before_gathering_ && follows_closely();
   }
   [[gnu::always_inline]] void note_post() {
-    if (sends_in_epoch_ >= kSendsBeforeGathering) [[unlikely]]
+    if (sends_in_epoch_ >= sends_before_gathering_) [[unlikely]]
       last_post_ = ucs::Clock::now();
   }
 
@@ -126,6 +130,7 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   std::vector<Flush> flushes_;
   uint64_t identity_ = 0;
   uint64_t epoch_ = 0, sends_in_epoch_ = 0;
+  uint64_t sends_before_gathering_ = kSendsBeforeGathering;
   ud::Time last_post_;
   bool is_owned_ = false;
   bool is_awaited_ = false;

@@ -23,7 +23,9 @@ constexpr uint8_t kReceiverNotReadyDelay = 12;
 
 // An adapter waits 4.096 us times two to this power.
 uint8_t timeout_exponent(const ucs::Settings& settings) {
-  const std::chrono::nanoseconds wanted = settings.rc_timeout.value_or(settings.peer_timeout / (kRetries + 1));
+  // It is also how long a lost packet can hold things up.
+  const std::chrono::nanoseconds share = std::min<std::chrono::nanoseconds>(settings.peer_timeout / (kRetries + 1), 5s);
+  const std::chrono::nanoseconds wanted = settings.rc_timeout.value_or(share);
   return std::clamp<int>(static_cast<int>(std::bit_width(static_cast<uint64_t>(wanted.count()) / 4096)) - 1, 8, 31);
 }
 

@@ -70,7 +70,7 @@ void RcLane::on_part_ended(const Work& work, bool succeeded) {
 }
 
 // An idle queue pair would never notice that its peer has died. The probe also frees what was sent unsignalled.
-void RcLane::patrol() {
+void RcLane::keep_alive() {
   if (channel()->is_idle()) {
     release_idle_chunk();
     transfers_.release_idle_chunk();

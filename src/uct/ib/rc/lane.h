@@ -31,7 +31,6 @@ class RcLane final : public RecordLane<RcLane>, ChannelHolder {
 
   void on_consumed(uint32_t arrivals) override;
   void transmit() override { channel()->post(); }
-  void patrol() override;
   bool answer_stripe(const Control& hello, const Path& path) override;
 
  private:
@@ -43,6 +42,7 @@ class RcLane final : public RecordLane<RcLane>, ChannelHolder {
   void on_closed() override;
   void on_widen() override { dial_stripe(); }
   ud::Time on_open_tick(ud::Time now) override;
+  void keep_alive() override;
 
   bool has_room() const override { return channel()->has_room(); }
   uint64_t seek_confirmation() override { return channel()->confirm(); }

@@ -140,7 +140,7 @@ ud::Time UdLane::on_open_tick(ud::Time now) {
 }
 
 // Patrols are counted instead of time, so that a job that was suspended does not wake to find every peer dead.
-void UdLane::patrol() {
+void UdLane::keep_alive() {
   const unsigned limit = engine().patrols_per_timeout();
   if (++silent_patrols_ > limit) return close(UCS_ERR_ENDPOINT_TIMEOUT, engine().silence_text());
   if (silent_patrols_ <= limit / 4) return;

@@ -24,7 +24,6 @@ class UdLane final : public RecordLane<UdLane> {
   BasicLane* on_datagram(const PacketHeader& header, ucs::Bytes payload) override;
   void on_consumed(uint32_t arrivals) override;
   void transmit() override;
-  void patrol() override;
 
  private:
   friend class RecordLane<UdLane>;
@@ -34,6 +33,7 @@ class UdLane final : public RecordLane<UdLane> {
   void on_open() override;
   void on_closed() override;
   ud::Time on_open_tick(ud::Time now) override;
+  void keep_alive() override;
   void settle_traits() override;
 
   bool has_room() const override { return sender_.room() >= packets_per_record_; }

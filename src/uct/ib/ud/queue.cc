@@ -6,7 +6,7 @@ namespace {
 constexpr uint32_t kDatagramsPerSignal = 32;
 
 size_t datagram_buffer_count(const Device& device) {
-  return std::min<size_t>(must_be_frugal() ? 128 : 1024, device.limits().max_qp_wr);
+  return std::min<size_t>(must_be_frugal() ? 128 : 512, device.limits().max_qp_wr);
 }
 
 }  // namespace
