@@ -48,7 +48,14 @@ CORE_FILES += \
 	src/ucp/core/worker.h \
 	src/ucp/dt/buffer.cc \
 	src/ucp/dt/buffer.h \
+	src/ucp/failover/attempt.cc \
+	src/ucp/failover/attempt.h \
+	src/ucp/failover/failover.cc \
+	src/ucp/failover/failover.h \
+	src/ucp/failover/handover.cc \
+	src/ucp/failover/handover.h \
 	src/ucp/proto/copy_tuner.h \
+	src/ucp/proto/debts.h \
 	src/ucp/proto/fetch.cc \
 	src/ucp/proto/fetch.h \
 	src/ucp/proto/message.cc \
@@ -56,7 +63,6 @@ CORE_FILES += \
 	src/ucp/proto/selection.h \
 	src/ucp/proto/send.cc \
 	src/ucp/proto/send.h \
-	src/ucp/proto/unwanted.h \
 	src/ucp/proto/wire.h \
 	src/ucp/rma/atomic.h \
 	src/ucp/rma/direct.cc \

@@ -100,7 +100,7 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t* param)
   if (ep != nullptr && Endpoint::of(ep).worker().context().inherited()) return nullptr;
   return locked(__func__, ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
-    return with_request(worker, checked(worker, 0, param), Request::Style::kSend, [&](Request& request) {
+    const auto close = [&](Request& request) {
       ucs_status_t status = UCS_OK;
       if ((flags_of(*param) & UCP_EP_CLOSE_FLAG_FORCE) != 0) {
         endpoint.close_by_force();
@@ -110,7 +110,13 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t* param)
       // Not while the close is pending: a clean-up could complete it before the user has its request.
       if (status != UCS_INPROGRESS) worker.clean_up();
       return status;
-    });
+    };
+    try {
+      return with_request(worker, checked(worker, 0, param), Request::Style::kSend, close);
+    } catch (const std::bad_alloc&) {
+      endpoint.close_by_force();  // Nobody closes an endpoint twice.
+      throw;
+    }
   });
 }
 

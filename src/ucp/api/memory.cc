@@ -107,10 +107,11 @@ ucs_status_t ucp_memh_pack(ucp_mem_h memh, const ucp_memh_pack_params_t* params,
 void ucp_memh_buffer_release(void* buffer, const ucp_memh_buffer_release_params_t* /*params*/) { std::free(buffer); }
 
 ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void* rkey_buffer, ucp_rkey_h* rkey_p) {
-  return locked(__func__, ep, [&](const Endpoint& endpoint) {
+  return locked(__func__, ep, [&](Endpoint& endpoint) {
     required(rkey_p, "rkey_p");
     const uct::LaneTraits* lane = endpoint.traits();
     *rkey_p = new RemoteKey(rkey_buffer, lane != nullptr && lane->same_host);
+    if (RemoteKey::of(*rkey_p).registered()) endpoint.rma().may_write_directly = true;
     return UCS_OK;
   });
 }

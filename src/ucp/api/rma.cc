@@ -101,31 +101,36 @@ std::vector<Piece> pieces_of_sgl(UserData data, const ucp_request_param_t& param
   return pieces;
 }
 
-// Starts every piece, but only if all are allowed. Returns UCS_INPROGRESS if any is still under way.
-template <typename Attempt, typename Make>
-ucs_status_t start_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, uint64_t rights, Attempt attempt,
-                          Make make) {
+// Starts every piece, but only if all are allowed. If any is still under way, `follow` sees to the request.
+template <typename Attempt, typename Make, typename Follow>
+ucs_status_t start_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, uint64_t rights, Request& request,
+                          Attempt attempt, Make make, Follow follow) {
   for (const Piece& piece : pieces)
     target_of(endpoint, piece.rkey, 0).key.require(piece.address, piece.local.size(), rights);
   bool waiting = false;
-  for (const Piece& piece : pieces) {
-    const Target target = target_of(endpoint, piece.rkey, piece.address);
-    if (attempt(target, piece.local)) continue;
-    const ucs_status_t status = launch(endpoint, make(target, piece.local), nullptr);
-    if (UCS_STATUS_IS_ERR(status)) return status;
-    waiting = waiting || status == UCS_INPROGRESS;
+  try {
+    for (const Piece& piece : pieces) {
+      const Target target = target_of(endpoint, piece.rkey, piece.address);
+      if (attempt(target, piece.local)) continue;
+      const ucs_status_t status = launch(endpoint, make(target, piece.local), nullptr);
+      if (UCS_STATUS_IS_ERR(status)) return waiting ? endpoint.end_with(request, status) : status;
+      waiting = waiting || status == UCS_INPROGRESS;
+    }
+    return waiting ? follow() : UCS_OK;
+  } catch (...) {
+    if (!waiting) throw;
+    return endpoint.end_with(request, ucs::report_exception("starting a put or get"));
   }
-  return waiting ? UCS_INPROGRESS : UCS_OK;
 }
 
 ucs_status_t put_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, Request& request) {
-  const ucs_status_t status = start_pieces(endpoint, pieces, Extent::kWrite, try_put, make_put);
-  return status == UCS_INPROGRESS ? launch(endpoint, make_marker(endpoint), &request) : status;
+  return start_pieces(endpoint, pieces, Extent::kWrite, request, try_put, make_put,
+                      [&] { return launch(endpoint, make_marker(endpoint), &request); });
 }
 
 ucs_status_t get_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, Request& request) {
-  const ucs_status_t status = start_pieces(endpoint, pieces, Extent::kRead, try_get, make_get);
-  return status == UCS_INPROGRESS ? flush_endpoint(endpoint, request) : status;
+  return start_pieces(endpoint, pieces, Extent::kRead, request, try_get, make_get,
+                      [&] { return flush_endpoint(endpoint, request); });
 }
 
 // Does an access at once if it can, and otherwise through the operation that `make` returns.
@@ -134,6 +139,7 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
                    Make make) {
   if (target.endpoint.status() != UCS_OK) return target.endpoint.status();
   if (!target.key.mapped() && target.endpoint.lane() == nullptr) target.endpoint.connect();
+  if (!target.key.mapped()) target.endpoint.outbox().wake();
   if (attempt()) return UCS_OK;
   return launch(target.endpoint, make(), request, !has(param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL));
 }

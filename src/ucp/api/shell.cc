@@ -31,6 +31,7 @@ ucs_status_t launch(Endpoint& endpoint, Operation& operation, Request* request, 
       request->posting = Request::Posting::kSending;
       request->send = &operation;
     }
+    endpoint.outbox().wake();
     const bool ready = may_wait || endpoint.connect() != UCS_OK ||
                        (endpoint.outbox().free_lane() != nullptr && operation.all_or_nothing());
     status = ready ? endpoint.submit(operation) : UCS_ERR_NO_RESOURCE;

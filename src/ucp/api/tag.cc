@@ -55,7 +55,9 @@ class LateCompletion final : public ucs::Callback {
       }
       const ucs_status_t status = self.tags().receive(request, tag, tag_mask);
       if (status == UCS_INPROGRESS || !must_complete_late(tag_mask, *param)) return status;
-      self.defer(*new LateCompletion(request, status));
+      auto* late = new (std::nothrow) LateCompletion(request, status);
+      if (late == nullptr) return status;  // The message has been taken.
+      self.defer(*late);
       return UCS_INPROGRESS;
     });
   });

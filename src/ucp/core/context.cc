@@ -33,8 +33,7 @@ Context::Context(const ucp_params_t& params, ucs::Settings settings, unsigned ap
     throw ucs::Error(UCS_ERR_INVALID_PARAM, "a request_size of {} is over the limit of 16 MiB", request_area_.size);
   }
   if (components_.empty()) {
-    std::string present;
-    for (const auto& [transport, device] : uct::list_resources({})) present += fmt::format(" {}/{}", transport, device);
+    const std::string present = uct::describe_host_transports(settings_);
     throw ucs::Error(
         UCS_ERR_NO_DEVICE,
         "UCX_TLS={}, with UCX_NET_DEVICES={} and the other device lists, allows none of this host's transports:{}",

@@ -4,13 +4,41 @@
 
 namespace ucp {
 
-// Owns itself. Every step is a call of flush(), and every way out is through run().
-class Discards::Discard final : public ucs::Link<>, uct::LaneOwner, uct::Pending, uct::Completion, ucs::Callback {
+// Owns itself once it has begun. Every step is a call of flush(), and every way out is through end().
+class Discard final : public ucs::Link<>, uct::LaneOwner, uct::Pending, uct::Completion, ucs::Callback {
  public:
-  Discard(Discards& discards, std::unique_ptr<uct::Lane> lane, uct::Completion* gone)
-      : discards_(discards), lane_(std::move(lane)), gone_(gone) {
+  Discard(Discards& discards, std::unique_ptr<uct::Lane> lane) : discards_(discards), lane_(std::move(lane)) {}
+
+  uct::Lane& lane() const { return *lane_; }
+
+  void begin(uct::FlushMode mode, Survivor* survivor) {
+    survivor_ = survivor;
+    lane_->pending_purge([](uct::Pending& /*waiter*/) {});
     lane_->set_owner(*this);
+    discards_.all_.push_back(*this);
+    ++discards_.count_;
+    flush(mode);
   }
+
+  // Turns a drain into a cancel, or hurries one that is waiting for room.
+  void cancel() {
+    if (!over() && (mode_ != uct::FlushMode::kCancel || !accepted_)) flush(uct::FlushMode::kCancel);
+  }
+
+  bool lingers() const { return mode_ == uct::FlushMode::kLocal && accepted_ && lane_->traits().lingers; }
+
+  void end() {
+    Discards& discards = discards_;
+    Survivor* survivor = survivor_;
+    delete this;
+    if (--discards.count_ == 0) {
+      ucs::drain(discards.waiters_, [&](ucs::Callback& waiter) { discards.worker_.defer(waiter); });
+    }
+    if (survivor != nullptr) survivor->on_lane_gone();
+  }
+
+ private:
+  bool over() const { return accepted_ && flushes_ == 0; }
 
   void flush(uct::FlushMode mode) {
     mode_ = mode;
@@ -19,31 +47,23 @@ class Discards::Discard final : public ucs::Link<>, uct::LaneOwner, uct::Pending
     // Counted first, in case the lane completes it inside the call.
     ++flushes_;
     accepted_ = true;
-    const ucs_status_t status = lane_->flush(mode_, *this);
+    const ucs_status_t status = ask_lane();
     if (status == UCS_INPROGRESS) return;
-    if (status != UCS_ERR_NO_RESOURCE) return on_complete(status);
+    if (status != UCS_ERR_NO_RESOURCE && status != UCS_ERR_NO_MEMORY) return on_complete(status);
     --flushes_;
     accepted_ = false;
-    if (lane_->pending_add(*this) != UCS_OK) discards_.worker_.defer_cleanup(*this);
+    if (status == UCS_ERR_NO_MEMORY || lane_->pending_add(*this) != UCS_OK) discards_.worker_.defer_cleanup(*this);
   }
 
-  // Turns a drain into a cancel, or hurries one that is waiting for room.
-  void cancel() {
-    if (!over() && (mode_ != uct::FlushMode::kCancel || !accepted_)) flush(uct::FlushMode::kCancel);
-  }
-
-  void end() {
-    Discards& discards = discards_;
-    uct::Completion* gone = gone_;
-    delete this;
-    if (--discards.count_ == 0) {
-      ucs::drain(discards.waiters_, [&](ucs::Callback& waiter) { discards.worker_.defer(waiter); });
+  ucs_status_t ask_lane() {
+    try {
+      const bool said_all =
+          mode_ == uct::FlushMode::kCancel || survivor_ == nullptr || survivor_->send_last_words(*lane_);
+      return said_all ? lane_->flush(mode_, *this) : UCS_ERR_NO_RESOURCE;
+    } catch (const std::bad_alloc&) {
+      return UCS_ERR_NO_MEMORY;
     }
-    if (gone != nullptr) gone->on_complete(UCS_OK);
   }
-
- private:
-  bool over() const { return accepted_ && flushes_ == 0; }
 
   void on_record(uct::Kind /*kind*/, uint64_t /*word*/, ucs::Bytes /*payload*/) override {}
   void on_failure(ucs_status_t /*status*/, std::string_view /*reason*/) override {
@@ -67,17 +87,35 @@ class Discards::Discard final : public ucs::Link<>, uct::LaneOwner, uct::Pending
 
   Discards& discards_;
   std::unique_ptr<uct::Lane> lane_;
-  uct::Completion* gone_;
+  Survivor* survivor_ = nullptr;
   uct::FlushMode mode_ = uct::FlushMode::kLocal;
   unsigned flushes_ = 0;   // In progress: a cancel may join a drain.
   bool accepted_ = false;  // The lane has taken the latest flush.
 };
 
-void Discards::begin(std::unique_ptr<uct::Lane> lane, uct::FlushMode mode, uct::Completion* gone) {
-  auto* discard = new Discard(*this, std::move(lane), gone);
-  all_.push_back(*discard);
-  ++count_;
-  discard->flush(mode);
+HeldLane::HeldLane(Discards& discards, std::unique_ptr<uct::Lane> lane)
+    : discard_(new Discard(discards, std::move(lane))) {}
+
+uct::Lane& HeldLane::operator*() const { return discard_->lane(); }
+
+void HeldLane::discard(uct::FlushMode mode, Survivor* survivor) noexcept { discard_.release()->begin(mode, survivor); }
+
+void HeldLane::Cancel::operator()(Discard* discard) const noexcept { discard->begin(uct::FlushMode::kCancel, nullptr); }
+
+void Discards::refuse(std::unique_ptr<uct::Lane> lane) noexcept {
+  try {
+    HeldLane(*this, std::move(lane)).discard(uct::FlushMode::kCancel);
+  } catch (...) {
+    ucs::report_exception("refusing a connection");
+  }
+}
+
+// An end may start others, which join the back of the list, but ends no other.
+void Discards::leave_lingering() {
+  for (auto next = all_.begin(); next != all_.end();) {
+    auto& discard = static_cast<Discard&>(*next++);
+    if (discard.lingers()) discard.end();
+  }
 }
 
 void Discards::cancel_all() {

@@ -1,5 +1,5 @@
 // The one way in which a lane ends: its work is drained or cancelled in the background, and then it
-// is destroyed from a progress callback, never from inside one of its own.
+// is destroyed from a progress callback, never from inside one of its own. None of that allocates.
 #pragma once
 
 #include <memory>
@@ -9,18 +9,30 @@
 
 namespace ucp {
 
+class Discard;
 class Worker;
+
+// Has work that depends on a lane which is being discarded.
+class Survivor {
+ public:
+  // Before a drain. False if it must be asked again when there is room.
+  virtual bool send_last_words(uct::Lane& lane) = 0;
+  // The lane is destroyed, and with it any access by the peer to this process's memory.
+  virtual void on_lane_gone() = 0;
+
+ protected:
+  ~Survivor() = default;
+};
 
 class Discards : ucs::Pinned {
  public:
   explicit Discards(Worker& worker) : worker_(worker) {}
 
-  // Takes the lane over. `purge` gets what was waiting for room. `gone`, if given, is told once the
-  // lane is destroyed, and with it any access by the peer to this process's memory.
+  // For a lane that has just arrived, and is not wanted.
+  void refuse(std::unique_ptr<uct::Lane> lane) noexcept;
   template <typename Purge>
-  void start(std::unique_ptr<uct::Lane> lane, uct::FlushMode mode, Purge purge, uct::Completion* gone = nullptr) {
-    lane->pending_purge(purge);
-    begin(std::move(lane), mode, gone);
+  void start(std::unique_ptr<uct::Lane> lane, uct::FlushMode /*mode*/, Purge /*purge*/) {
+    refuse(std::move(lane));
   }
 
   // The flush operations that a worker flush must wait for.
@@ -28,20 +40,42 @@ class Discards : ucs::Pinned {
   // Schedules `callback` when count() next falls to zero.
   void when_none(ucs::Callback& callback) { waiters_.push_back(callback); }
 
+  // Destroys now the draining lanes whose transports will finish the job.
+  void leave_lingering();
   // Stops waiting for peers.
   void cancel_all();
   // Stops waiting for the lanes too, and destroys them now.
   void abandon_all();
 
  private:
-  class Discard;
-
-  void begin(std::unique_ptr<uct::Lane> lane, uct::FlushMode mode, uct::Completion* gone);
+  friend class Discard;
 
   Worker& worker_;
   size_t count_ = 0;
   ucs::List<ucs::Link<>> all_;
   ucs::List<ucs::Callback, ucs::Callback> waiters_;
+};
+
+// A lane in use, with the memory that its discard will need. Letting go of it cancels the lane.
+class HeldLane {
+ public:
+  HeldLane() = default;
+  // For a lane that has taken nothing, since it is simply destroyed if this throws.
+  HeldLane(Discards& discards, std::unique_ptr<uct::Lane> lane);
+
+  explicit operator bool() const { return discard_ != nullptr; }
+  uct::Lane& operator*() const;
+  uct::Lane* operator->() const { return &**this; }
+
+  // What waits for room on the lane is forgotten.
+  void discard(uct::FlushMode mode, Survivor* survivor = nullptr) noexcept;
+
+ private:
+  struct Cancel {
+    void operator()(Discard* discard) const noexcept;
+  };
+
+  std::unique_ptr<Discard, Cancel> discard_;
 };
 
 }  // namespace ucp

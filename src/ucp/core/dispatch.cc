@@ -21,7 +21,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
   if (ring.peek().kind() != 0) take_others_express(ring);
 }
 
-[[gnu::always_inline]] inline void Endpoint::route(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
+[[gnu::always_inline]] inline void Endpoint::pass_on(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   if (kind == wire::kAm) {
     worker_.active_messages().on_whole(*this, word, payload);
   } else if (kind == wire::kTag) {
@@ -38,7 +38,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
     if (ring.peek().kind() == wire::kPut || ring.peek().kind() == wire::kGet) serve_express(*this, ring);
     ring.take_any([&](uct::Kind kind, uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
       if (!lane_) return false;  // A callback has closed it.
-      route(kind, word, payload);
+      pass_on(kind, word, payload);
       return true;
     });
   } catch (...) {
@@ -48,7 +48,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
 
 [[gnu::noinline]] void Endpoint::handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept {
   try {
-    route(kind, word, payload);
+    pass_on(kind, word, payload);
   } catch (...) {
     fail_on_exception();
   }
@@ -60,7 +60,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
   } catch (const ucs::Error& error) {
     fail(error.status(), error.what());
   } catch (...) {
-    fail(ucs::report_exception("receiving"), "one of its records could not be handled");
+    fail(ucs::report_exception("working for an endpoint"), "its work could not be done");
   }
 }
 
@@ -105,6 +105,8 @@ void Endpoint::on_express(uct::RingReader& ring) {
       return questions_.on_answer(wire::take_status(payload), word);
     case wire::kFault:
       return rma_.note_fault(report_refusal(wire::take_status(payload)));
+    case wire::kAddress:
+      return on_address(payload);
     default:
       wire::reject();
   }

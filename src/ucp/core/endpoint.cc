@@ -3,11 +3,27 @@
 
 #include "ucp/core/describe.h"
 #include "ucp/core/worker.h"
+#include "ucp/failover/failover.h"
 #include "ucp/stream/stream.h"
 #include "ucp/wireup/route.h"
 #include "ucs/log/log.h"
 
 namespace ucp {
+namespace {
+
+// Tells the peer where to call if the lane breaks.
+class Introduction final : public Operation {
+ public:
+  explicit Introduction(Endpoint& endpoint) : Operation(endpoint) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    if (!lane.traits().salvageable) return UCS_OK;
+    return lane.send(wire::kAddress, 0, pack_address(endpoint().worker(), false)) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+  }
+  bool all_or_nothing() const override { return true; }
+};
+
+}  // namespace
 
 ucs::Pool& pool_of(Endpoint& endpoint) { return endpoint.worker().pool(); }
 
@@ -39,19 +55,39 @@ void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
     status_ = UCS_OK;  // The lane ended only because nobody was using it.
     rma_ = {};
   }
-  if (!lane_) route_ = std::move(route);
+  if (!lane_ || (route && lane_->traits().salvageable)) route_ = std::move(route);
   if (status_ != UCS_OK) worker_.defer(*this);
   if (stream_) stream_->refresh();
   // Only a connection can show that the peer has died.
   if (user_.handles_errors) connect();
 }
 
-void Endpoint::attach(std::unique_ptr<uct::Lane> lane) {
-  lane_ = std::move(lane);
-  lane_->set_owner(*this);
-  outbox_.set_lane(lane_.get());
-  worker_.endpoints().note_in_use(*this);
+void Endpoint::attach(std::unique_ptr<uct::Lane> lane) noexcept {
+  fail_if_throws([&] {
+    held_ = {worker_.discards(), std::move(lane)};
+    use_held_lane();
+    if (!lane_->traits().salvageable) return;
+    worker_.endpoints().note_salvageable(*this);
+    // A peer that has called this worker by its address has that already.
+    if (route_ || exclusive_) outbox_.queue_reply(Task::make<Introduction>(*this));
+  });
+}
+
+void Endpoint::use(uct::Lane* lane) {
+  lane_ = lane;
+  outbox_.set_lane(lane);
+}
+
+void Endpoint::use_held_lane() {
+  held_->set_owner(*this);
+  use(&*held_);
   if (worker_.settings().proto_info && !awaits_server_) log_protocols(*this);
+}
+
+void Endpoint::on_address(ucs::Bytes packed) {
+  Address address(packed);
+  wire::expect(address.worker().uid == key_.peer);
+  if (!route_) route_ = std::make_unique<Route>(worker_, std::move(address), lane_->traits().transport);
 }
 
 void Endpoint::await_server(std::unique_ptr<uct::Lane> temporary) {
@@ -66,35 +102,77 @@ void Endpoint::replace_lane(std::unique_ptr<uct::Lane> lane, uint64_t server) {
   attach(std::move(lane));
 }
 
-ucs_status_t Endpoint::connect() {
+ucs_status_t Endpoint::connect() noexcept {
   if (!wants_lane() || !route_ || scheduled()) return status_;
-  if (auto lane = route_->connect_next(key_.pair)) {
-    attach(std::move(lane));
-  } else {
+  worker_.endpoints().note_in_use(*this);  // Work may wait for a lane that never comes.
+  fail_if_throws([this] {
+    if (auto lane = route_->connect_next(key_.pair)) return attach(std::move(lane));
     // A peer that has gone may have left its own lane, with data, among the connections yet to be accepted.
     worker_.reactor().keep_polling(0);
     worker_.defer(*this);
-  }
+  });
   return status_;
 }
 
 void Endpoint::on_failure(ucs_status_t status, std::string_view reason) {
-  if (status != UCS_ERR_UNREACHABLE || !route_) return fail(status, reason);
-  route_->note_failure(lane_->traits(), reason);
-  discard_lane(uct::FlushMode::kCancel);
-  connect();
+  fail_if_throws([&] {
+    if (status == UCS_ERR_UNREACHABLE && route_) {
+      route_->note_failure(lane_->traits(), reason);
+      discard_lane(uct::FlushMode::kCancel);
+      connect();
+    } else if (auto remains = lane_->salvage()) {
+      if (failover_ == nullptr) failover_ = new Failover(*this);
+      failover_->begin(*lane_, std::move(remains), status, reason);
+      discard_lane(uct::FlushMode::kCancel);
+      use(failover_);
+    } else {
+      fail(status, reason);
+    }
+  });
 }
 
-void Endpoint::fail(ucs_status_t status, std::string_view reason) {
+bool Endpoint::knows_lane(uint64_t identity) const {
+  if (identity == 0) return false;
+  return held_ ? held_->identity() == identity : failover_ != nullptr && failover_->knows(identity);
+}
+
+Failover* Endpoint::give_up_lane() noexcept {
+  fail_if_throws([this] {
+    if (failover_ == nullptr && lane_->give_up()) failover_ = new Failover(*this);
+  });
+  return failover_;
+}
+
+void Endpoint::carry_on(HeldLane lane) {
+  std::exchange(failover_, nullptr)->retire();
+  held_ = std::move(lane);
+  use_held_lane();
+}
+
+std::string Endpoint::peer_name() const {
+  return exclusive_ ? exclusive_->remote.text() : fmt::format("worker {:016x}", key_.peer);
+}
+
+ucs_status_t Endpoint::end_with(Request& request, ucs_status_t status) {
+  fail(status, "only a part of a put or get could be started");
+  request.posting = Request::Posting::kNone;
+  last_requests_.push_back(request);
+  return UCS_INPROGRESS;
+}
+
+void Endpoint::fail(ucs_status_t status, std::string_view reason) noexcept {
   if (status_ != UCS_OK) return;
   // Peers come and go; that is an error here only if the user has no other way to learn the cause.
-  const bool in_use = role_ == Role::kOpen || role_ == Role::kClosing;
   const bool lost_work = has_tasks() || !rma_.all_confirmed();
   const bool ordinary = status == UCS_ERR_CONNECTION_RESET && (user_.handles_errors || !lost_work);
-  const bool loud = status == UCS_ERR_IO_ERROR || (in_use && !ordinary);
-  ucs::log::at(loud ? UCS_LOG_LEVEL_ERROR : UCS_LOG_LEVEL_DIAG, "{} {}: {}",
-               status == UCS_ERR_UNREACHABLE || awaits_server_ ? "cannot reach" : "lost the connection to",
-               exclusive_ ? exclusive_->remote.text() : fmt::format("worker {:016x}", key_.peer), reason);
+  const bool loud = status == UCS_ERR_IO_ERROR || (is_held() && !ordinary);
+  const ucs_log_level_t level = loud ? UCS_LOG_LEVEL_ERROR : UCS_LOG_LEVEL_DIAG;
+  const char* what = status == UCS_ERR_UNREACHABLE || awaits_server_ ? "cannot reach" : "lost the connection to";
+  try {
+    ucs::log::at(level, "{} {}: {}", what, peer_name(), reason);
+  } catch (const std::bad_alloc&) {
+    ucs::log::at(level, "{} a peer: {}", what, reason);
+  }
   end(status, uct::FlushMode::kCancel);
 }
 
@@ -148,11 +226,9 @@ void Endpoint::shut_down() {
 }
 
 void Endpoint::discard_lane(uct::FlushMode mode) {
-  outbox_.set_lane(nullptr);
+  use(nullptr);
   ++discards_;
-  // The outbox is all that waits for room, and it keeps its own queues.
-  worker_.discards().start(
-      std::move(lane_), mode, [](uct::Pending& /*outbox*/) {}, this);
+  held_.discard(mode, this);
 }
 
 // Everything is marked dead before any callback runs.
@@ -160,16 +236,15 @@ void Endpoint::end(ucs_status_t status, uct::FlushMode mode) {
   if (status_ != UCS_OK) return;
   status_ = status;
   route_.reset();
-  rma_.abandon(status);
-  if (lane_) {
-    discard_lane(mode);
-  } else {
-    worker_.defer(*this);
-  }
+  rma_.abandon(status, lane_ == nullptr || peer_closed_ || lane_->flushed());
+  if (failover_ != nullptr) std::exchange(failover_, nullptr)->retire();
+  if (held_) return discard_lane(mode);
+  use(nullptr);
+  worker_.defer(*this);
 }
 
-// A lane of ours is gone, and no buffer of the user's is exposed through it any more.
-void Endpoint::on_complete(ucs_status_t /*status*/) {
+// No buffer of the user's is exposed through it any more.
+void Endpoint::on_lane_gone() {
   --discards_;
   run();
 }
@@ -177,7 +252,8 @@ void Endpoint::on_complete(ucs_status_t /*status*/) {
 // Does whatever the state calls for, so it may be run at any time.
 void Endpoint::run() {
   if (wants_lane() && route_ && route_->was_tried()) {
-    route_->next_traits() != nullptr ? void(connect()) : fail(UCS_ERR_UNREACHABLE, route_->failures());
+    fail_if_throws(
+        [this] { route_->next_traits() != nullptr ? void(connect()) : fail(UCS_ERR_UNREACHABLE, route_->failures()); });
   }
   if (role_ == Role::kClosed && stream_) stream_->close();
   if (status_ == UCS_OK || discards_ != 0) return;
@@ -186,7 +262,9 @@ void Endpoint::run() {
     user_.error_handler.cb(user_.error_handler.arg, this, status_);
   }
   if (role_ == Role::kClosed && stream_) stream_->close();
-  if (!is_wanted()) worker_.endpoints().destroy(*this);
+  if (!is_wanted()) return worker_.endpoints().destroy(*this);
+  if (role_ != Role::kOpen && !has_unread_stream() && !std::exchange(buried_, true))
+    fail_if_throws([this] { worker_.endpoints().bury(*this); });
 }
 
 // Oldest first, so that a flush ends after the work that it was waiting for.
@@ -197,6 +275,7 @@ void Endpoint::abort_tasks() {
   questions_.abort(status_);
   ucs::drain(other_tasks_, abort);
   outbox_.abort(status_);
+  ucs::drain(last_requests_, [this](Request& request) { request.complete(status_); });
   if (stream_) stream_->end(status_);
 }
 
@@ -211,6 +290,16 @@ bool Endpoint::is_wanted() const {
 }
 
 void Endpoint::track(Task& task) { other_tasks_.push_back(task); }
+
+unsigned Endpoint::finish_unaided(bool only_if_silent) {
+  unsigned finished = 0;
+  fail_if_throws([&] {
+    finished += questions_.finish_unaided(lane_, only_if_silent);
+    finished += fetches_.finish_unaided(lane_, only_if_silent);
+  });
+  if (finished != 0) outbox_.pump();
+  return finished;
+}
 
 bool Endpoint::needs_flush() const {
   // A failed endpoint's work is about to be aborted, and a flush that joins the line ends behind it.

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include "ucp/core/discard.h"
 #include "ucp/core/outbox.h"
 #include "ucp/proto/fetch.h"
 #include "ucp/rma/order.h"
@@ -22,6 +23,7 @@ struct ucp_ep {};
 
 namespace ucp {
 
+class Failover;
 class Route;
 class Stream;
 class Worker;
@@ -46,7 +48,7 @@ class Endpoint final : public ucp_ep,
                        public ucs::Link<Asking>,
                        public ucs::Link<Throttled>,
                        uct::LaneOwner,
-                       uct::Completion,
+                       Survivor,
                        ucs::Callback {
  public:
   Endpoint(Worker& worker, uint64_t id, uct::LaneKey key);
@@ -61,6 +63,7 @@ class Endpoint final : public ucp_ep,
   ucs_status_t status() const { return status_; }
   // The user holds it, and has not begun to close it.
   bool is_open() const { return role_ == Role::kOpen; }
+  bool is_held() const { return role_ == Role::kOpen || role_ == Role::kClosing; }
   EndpointUser& user() { return user_; }
   // Of the lane in use, or else of the one most likely to be. Null if there is neither.
   const uct::LaneTraits* traits() const;
@@ -82,13 +85,39 @@ class Endpoint final : public ucp_ep,
   void replace_lane(std::unique_ptr<uct::Lane> lane, uint64_t server);
 
   bool wants_lane() const { return !lane_ && status_ == UCS_OK; }
-  void attach(std::unique_ptr<uct::Lane> lane);
+  // Fails the endpoint if there is no memory for that.
+  void attach(std::unique_ptr<uct::Lane> lane) noexcept;
   // Starts connecting unless that has begun. Returns status(). Runs no callback.
-  ucs_status_t connect();
-  uct::Lane* lane() const { return lane_.get(); }
+  ucs_status_t connect() noexcept;
+  // During a failover it is a stand-in.
+  uct::Lane* lane() const { return lane_; }
+  // Null unless the peer's address is known.
+  const Route* route() const { return route_.get(); }
+  std::string peer_name() const;
+
+  // Whether that is the identity of its lane, or of one that its failover deals with.
+  bool knows_lane(uint64_t identity) const;
+  // The peer has found the lane broken. Returns the failover that follows, or null if there can be none.
+  Failover* give_up_lane() noexcept;
+  // The failover has succeeded.
+  void carry_on(HeldLane lane);
+  // Takes a record, from the lane or from what was left of it.
+  void handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept;
 
   // Ends the lane. Unfinished work completes with `status`, and then the error handler runs, both later.
-  void fail(ucs_status_t status, std::string_view reason);
+  void fail(ucs_status_t status, std::string_view reason) noexcept;
+  // For work that cannot be undone or refused, such as when memory runs out in the middle of a protocol.
+  template <typename Work>
+  [[gnu::always_inline]] void fail_if_throws(Work work) noexcept {
+    try {
+      work();
+    } catch (...) {
+      fail_on_exception();
+    }
+  }
+  // Fails it, for a request whose buffer some of its work still uses. Completes the request after that work, and
+  // returns UCS_INPROGRESS.
+  ucs_status_t end_with(Request& request, ucs_status_t status);
   // From now on the error handler is not called.
   void begin_closing();
   // The user has let go of it, and its work is done.
@@ -113,6 +142,8 @@ class Endpoint final : public ucp_ep,
   Questions& questions() { return questions_; }
   Stream& stream();
   bool has_unread_stream() const;
+  // See EndpointTable::finish_unaided.
+  unsigned finish_unaided(bool only_if_silent);
 
   bool needs_flush() const;
   // Whether closing now would cut a rendezvous or a reply short.
@@ -124,6 +155,7 @@ class Endpoint final : public ucp_ep,
 
   size_t stream_offers = 0;   // Unanswered ones, which a flush waits for.
   uint8_t pressure_told = 0;  // What the peer was last asked for.
+  uint8_t idle_flushes = 0;   // How many worker flushes in a row have found nothing to wait for.
 
  private:
   enum class Role : uint8_t { kUnclaimed, kOpen, kClosing, kClosed };
@@ -132,16 +164,19 @@ class Endpoint final : public ucp_ep,
   void on_express(uct::RingReader& ring) override;
   void take_others_express(uct::RingReader& ring) noexcept;
   void fail_on_exception() noexcept;
-  void handle(uct::Kind kind, uint64_t word, ucs::Bytes payload) noexcept;
-  inline void route(uct::Kind kind, uint64_t word, ucs::Bytes payload);
+  inline void pass_on(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void on_peer_closed(uint64_t unanswered_taken, bool last_word);
+  void on_address(ucs::Bytes packed);
   void retract_abandoned_offers();
   std::span<std::byte> landing(uint64_t word) override;
   void on_failure(ucs_status_t status, std::string_view reason) override;
-  void on_complete(ucs_status_t status) override;
+  bool send_last_words(uct::Lane& lane) override { return status_ == UCS_OK || outbox_.send_last_words(lane); }
+  void on_lane_gone() override;
   void run() override;
 
+  void use(uct::Lane* lane);
+  void use_held_lane();
   void discard_lane(uct::FlushMode mode);
   void end(ucs_status_t status, uct::FlushMode mode);
   void abort_tasks();
@@ -151,7 +186,9 @@ class Endpoint final : public ucp_ep,
   Worker& worker_;
   Outbox outbox_;
   RmaOrder rma_;
-  std::unique_ptr<uct::Lane> lane_;
+  uct::Lane* lane_ = nullptr;
+  HeldLane held_;
+  Failover* failover_ = nullptr;
   std::unique_ptr<Route> route_;
   std::unique_ptr<Stream> stream_;
   std::unique_ptr<SocketEnds> exclusive_;
@@ -159,6 +196,7 @@ class Endpoint final : public ucp_ep,
   Questions questions_;
   CopyTuner put_tuner_;
   ucs::List<Task, Task> offers_, other_tasks_;
+  ucs::List<Request> last_requests_;
 
   uint64_t id_;
   uct::LaneKey key_;
@@ -170,6 +208,7 @@ class Endpoint final : public ucp_ep,
   bool awaits_server_ = false;
   bool peer_closed_ = false;
   bool failure_reported_ = false;
+  bool buried_ = false;
 };
 
 }  // namespace ucp

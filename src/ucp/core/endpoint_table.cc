@@ -3,22 +3,36 @@
 #include "uct/self/self.h"
 
 namespace ucp {
+namespace {
+
+constexpr size_t kGravesAlwaysKept = 1024;
+constexpr std::chrono::minutes kLeastTimeInGrave{1};
+
+}  // namespace
 
 Endpoint& EndpointTable::next_to(uint64_t peer, bool two_ended) {
   uct::LaneKey key{peer, two_ended ? uct::self::kTwoEnded : 0};
-  key.pair += created_[key]++;
+  uint64_t& created = created_[key];
+  key.pair += created;
   const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return create(key);
-  Endpoint& passive = *found->second;
-  if (passive.status() == UCS_OK || passive.has_unread_stream()) return passive;
-  unpair(passive);  // Its lane has ended, but the peer may well be there for a new one.
-  return create(key);
+  Endpoint* endpoint = found != by_key_.end() ? found->second : nullptr;
+  if (endpoint != nullptr && endpoint->status() != UCS_OK && !endpoint->has_unread_stream()) {
+    unpair(*std::exchange(endpoint, nullptr));  // Its lane has ended, but the peer may well be there for a new one.
+  }
+  if (endpoint == nullptr) endpoint = &create(key);
+  ++created;  // Only now, or a failure would put every later endpoint out of step with the peer's.
+  return *endpoint;
 }
 
 Endpoint& EndpointTable::create(uct::LaneKey key) {
   ++last_id_;
   Endpoint& endpoint = *by_id_.emplace(last_id_, std::make_unique<Endpoint>(worker_, last_id_, key)).first->second;
-  by_key_.emplace(key, &endpoint);  // An older holder of the key keeps it.
+  try {
+    by_key_.emplace(key, &endpoint);  // An older holder of the key keeps it.
+  } catch (...) {
+    destroy(endpoint);
+    throw;
+  }
   return endpoint;
 }
 
@@ -39,11 +53,18 @@ Endpoint* EndpointTable::find(uint64_t id) const {
   return found != by_id_.end() ? found->second.get() : nullptr;
 }
 
-std::vector<Endpoint*> EndpointTable::all() const {
-  std::vector<Endpoint*> endpoints;
-  endpoints.reserve(size());
-  for (const auto& [id, endpoint] : by_id_) endpoints.push_back(endpoint.get());
-  return endpoints;
+void EndpointTable::note_salvageable(Endpoint& endpoint) {
+  const auto [first, last] = salvageable_.equal_range(endpoint.key());
+  if (std::none_of(first, last, [&](const auto& entry) { return entry.second == &endpoint; }))
+    salvageable_.emplace(endpoint.key(), &endpoint);
+}
+
+Endpoint* EndpointTable::find_by_lane(uct::LaneKey key, const wire::Standing& named) const {
+  for (auto [next, last] = salvageable_.equal_range(key); next != last; ++next) {
+    Endpoint* endpoint = next->second;
+    if (endpoint->knows_lane(named.broken.lane) || endpoint->knows_lane(named.successor.lane)) return endpoint;
+  }
+  return nullptr;
 }
 
 void EndpointTable::note_in_use(Endpoint& endpoint) {
@@ -55,14 +76,10 @@ unsigned EndpointTable::finish_unaided(bool only_if_silent) {
   asking.swap(asking_);
   unsigned finished = 0;
   ucs::drain(asking, [&](Endpoint& endpoint) {
-    Questions& questions = endpoint.questions();
-    Fetches& fetches = endpoint.fetches();
     if (endpoint.lane() == nullptr || !endpoint.lane()->traits().reads) return;
-    const unsigned before = finished;
-    if (!only_if_silent || questions.target_was_silent()) finished += questions.finish_unaided(endpoint);
-    if (!only_if_silent || fetches.sender_was_silent()) finished += fetches.finish_unaided(endpoint);
-    if (finished != before) endpoint.outbox().pump();
-    if (only_if_silent && (!questions.empty() || fetches.awaits(wire::kPulled))) note_asking(endpoint);
+    finished += endpoint.finish_unaided(only_if_silent);
+    if (only_if_silent && (!endpoint.questions().empty() || endpoint.fetches().awaits(wire::kPulled)))
+      note_asking(endpoint);
   });
   return finished;
 }
@@ -74,9 +91,20 @@ void EndpointTable::unpair(Endpoint& endpoint) {
 
 void EndpointTable::destroy(Endpoint& endpoint) {
   unpair(endpoint);
+  for (auto [next, last] = salvageable_.equal_range(endpoint.key()); next != last;)
+    next = next->second == &endpoint ? salvageable_.erase(next) : std::next(next);
   const auto found = by_id_.find(endpoint.id());
   const std::unique_ptr<Endpoint> doomed = std::move(found.value());  // Dies once the map is whole again.
   by_id_.erase(found);
+}
+
+void EndpointTable::bury(Endpoint& endpoint) {
+  const auto now = ucs::Clock::now();
+  unpair(endpoint);
+  graves_.push_back({endpoint.id(), now});
+  for (; graves_.size() > kGravesAlwaysKept && now - graves_.front().since > kLeastTimeInGrave; graves_.pop_front()) {
+    if (Endpoint* oldest = find(graves_.front().id)) destroy(*oldest);
+  }
 }
 
 }  // namespace ucp

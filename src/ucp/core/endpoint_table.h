@@ -1,6 +1,8 @@
 // Owns a worker's endpoints, and pairs them with the lanes that peers make.
 #pragma once
 
+#include <list>
+#include <map>
 #include <memory>
 
 #include "ucp/core/endpoint.h"
@@ -24,9 +26,18 @@ class EndpointTable : ucs::Pinned {
   // Ids are never reused. Null if that endpoint is gone.
   Endpoint* find(uint64_t id) const;
   size_t size() const { return by_id_.size(); }
-  std::vector<Endpoint*> all() const;
+  // `visit` makes and destroys none.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [id, endpoint] : by_id_) visit(*endpoint);
+  }
 
-  // Those that have had a lane, and so may have something to flush.
+  // For one whose lane may be salvaged, so that the peer can name it.
+  void note_salvageable(Endpoint& endpoint);
+  // Null unless one with this key has, or had, either of these lanes.
+  Endpoint* find_by_lane(uct::LaneKey key, const wire::Standing& named) const;
+
+  // Those that have used their lane of late, and so may have something to flush.
   ucs::List<Endpoint, InUse>& in_use() { return in_use_; }
   void note_in_use(Endpoint& endpoint);
 
@@ -42,6 +53,9 @@ class EndpointTable : ucs::Pinned {
   // A later lane with its key belongs to a new endpoint.
   void unpair(Endpoint& endpoint);
   void destroy(Endpoint& endpoint);
+  // For one that has ended, and that the user knows only as a reply endpoint and so may never close. It is destroyed
+  // when it has been dead for a minute and more than a thousand others have died after it.
+  void bury(Endpoint& endpoint);
 
  private:
   struct KeyHash {
@@ -50,12 +64,19 @@ class EndpointTable : ucs::Pinned {
   template <typename Value>
   using KeyMap = tsl::robin_map<uct::LaneKey, Value, KeyHash>;
 
+  struct Grave {
+    uint64_t id;
+    ucs::Clock::time_point since;
+  };
+
   Worker& worker_;
   uint64_t last_id_ = 0;
   ucs::List<Endpoint, InUse> in_use_;
   ucs::List<Endpoint, Asking> asking_;
   KeyMap<Endpoint*> by_key_;
   KeyMap<uint64_t> created_;  // How many so far, by the key of the first.
+  std::multimap<uct::LaneKey, Endpoint*> salvageable_;
+  std::list<Grave> graves_;
   ucs::HashMap<std::unique_ptr<Endpoint>> by_id_;
 };
 

@@ -14,15 +14,18 @@ class Flush : public Question, uct::Completion {
   explicit Flush(Endpoint& endpoint) : Question(endpoint) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
-    if (endpoint().awaits_server() || endpoint().stream_offers != 0 || endpoint().rma().direct_under_way())
-      return UCS_ERR_BUSY;
+    if (!resubmitted && must_wait()) return UCS_ERR_BUSY;
     // The answer proves that everything before the question has arrived.
     if (!endpoint().rma().confirmed_through(sequence())) return ask(lane, wire::kFlush, 0, {});
+    may_fail_over_ = lane.traits().salvageable;
     const ucs_status_t status = lane.flush(uct::FlushMode::kLocal, *this);
     if (status == UCS_INPROGRESS) endpoint().track(*this);
-    return status;
+    // The lane has broken, and the endpoint is about to learn whether that is the end.
+    return may_fail_over_ && UCS_STATUS_IS_ERR(status) && status != UCS_ERR_NO_RESOURCE ? UCS_ERR_BUSY : status;
   }
 
+  // One that a broken lane has sent back had nothing left to wait for, and later work must not hold it up.
+  bool ignores_hold() const override { return resubmitted; }
   bool only_confirms() const override { return true; }
   void finish(ucs_status_t status) override { Task::finish(conclude(status)); }
 
@@ -33,11 +36,18 @@ class Flush : public Question, uct::Completion {
   }
 
  private:
+  bool must_wait() const {
+    return endpoint().awaits_server() || endpoint().stream_offers != 0 || endpoint().rma().direct_under_way();
+  }
+
   // After an error it ends with the endpoint's other work, behind what was posted before it.
   void on_complete(ucs_status_t status) override {
     if (status == UCS_OK) return finish(status);
+    if (may_fail_over_) return endpoint().outbox().resubmit_last(*this);
     endpoint().fail(status, "its lane could not be flushed");
   }
+
+  bool may_fail_over_ = false;
 };
 
 class Close final : public Flush {
@@ -88,13 +98,25 @@ class FlushPart final : public Flush {
   FlushPart(Endpoint& endpoint, WorkerFlush& whole) : Flush(endpoint), whole_(whole) { whole_.expect_part(); }
 
   ucs_status_t conclude(ucs_status_t status) override {
-    whole_.end_part(Flush::conclude(status));
+    // The peer of an endpoint that no user holds may hang up at any time.
+    const bool hung_up = status == UCS_ERR_CONNECTION_RESET && !endpoint().is_held();
+    whole_.end_part(Flush::conclude(hung_up ? UCS_OK : status));
     return status;
   }
 
  private:
   WorkerFlush& whole_;
 };
+
+// Waking costs one slow send, which a busy endpoint that is always found flushed pays only this seldom.
+constexpr uint8_t kIdleFlushesBeforeRest = 16;
+
+void rest(Endpoint& endpoint) {
+  endpoint.idle_flushes = 0;
+  if (endpoint.outbox().has_replies()) return;
+  endpoint.outbox().rest();
+  endpoint.ucs::Link<InUse>::unlink();
+}
 
 ucs_status_t start(Endpoint& endpoint, Flush& flush, Request* request) {
   ucs_status_t status = endpoint.outbox().submit(flush);
@@ -132,12 +154,16 @@ ucs_status_t flush_worker(Worker& worker, Request& request) {
   };
   ucs_status_t status = UCS_OK;
   try {
-    for (Endpoint& endpoint : worker.endpoints().in_use()) {
+    auto& in_use = worker.endpoints().in_use();
+    for (auto next = in_use.begin(); next != in_use.end();) {
+      Endpoint& endpoint = *next++;
       if (endpoint.needs_flush()) {
+        endpoint.idle_flushes = 0;
         need_whole();
         start(endpoint, Task::make<FlushPart>(endpoint, *whole), nullptr);
       } else if (status == UCS_OK) {
         status = endpoint.rma().take_fault();
+        if (++endpoint.idle_flushes >= kIdleFlushesBeforeRest) rest(endpoint);
       }
     }
     if (worker.discards().count() != 0) need_whole();

@@ -17,6 +17,13 @@ class Outbox final : uct::Pending, ucs::Callback {
 
   // Null while there is no lane to use.
   void set_lane(uct::Lane* lane);
+  // Shuts every fast way out, so that the next use of the lane puts the endpoint back among those that a worker flush
+  // visits. The slow ways call wake().
+  void rest();
+  void wake() {
+    if (resting_) [[unlikely]]
+      end_rest();
+  }
   ProtocolTable& protocols() { return protocols_; }
 
   // Whether a message with this much payload may go out on lane() now, as one record.
@@ -62,8 +69,9 @@ class Outbox final : uct::Pending, ucs::Callback {
   // the caller disposes of it.
   ucs_status_t submit(Operation& operation);
 
-  // Puts an operation that had given up its place back at the head of the line.
+  // Puts an operation that had given up its place back at the head of the line, or behind the others that are back.
   void resubmit(Operation& operation);
+  void resubmit_last(Operation& operation);
 
   // While a put is moving outside the lane's order of records, later operations wait for it.
   void hold();
@@ -72,7 +80,10 @@ class Outbox final : uct::Pending, ucs::Callback {
   // The lane, if no reply is waiting for it.
   uct::Lane* lane_for_reply() const { return replies_.empty() ? lane_ : nullptr; }
   void queue_reply(Operation& reply);
-  void reply(wire::Kind kind, uint64_t word, int64_t value = 0);
+  // Fails the endpoint if it can neither be sent nor kept.
+  void reply(wire::Kind kind, uint64_t word, int64_t value = 0) noexcept;
+  // Sends replies on a lane that is ending. False while a sender is yet to hear that its message was received.
+  bool send_last_words(uct::Lane& lane);
 
   // Advances whatever can be advanced. Runs callbacks.
   void pump();
@@ -100,6 +111,9 @@ class Outbox final : uct::Pending, ucs::Callback {
   void on_room() override { pump(); }
   void run() override { pump(); }
   bool advance(Queue& queue);
+  inline ucs_status_t advance(Operation& operation);
+  void put_back(Queue::iterator place, Operation& operation);
+  void end_rest();
   bool is_held(const Operation& operation) const { return holds_ != 0 && !operation.ignores_hold(); }
   void send_unwatched();
   void wait_for_room();
@@ -118,6 +132,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   size_t holds_ = 0;
   uint8_t pressure_ = 0;
   bool replies_first_ = false;
+  bool resting_ = false;
 };
 
 }  // namespace ucp

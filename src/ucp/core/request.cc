@@ -44,18 +44,23 @@ RequestPool::~RequestPool() {
 }
 
 Request& RequestPool::lend() {
-  Request& request = acquire({}, Request::Style::kSend);
+  if (!can_acquire({})) grow();
+  lent_.insert(idle_top_[-1]);
+  Request& request = acquire_available({}, Request::Style::kSend);
   request.complete(UCS_OK);
-  lent_.insert(&request);
   request.pooled_ = false;
   return request;
 }
 
 [[gnu::noinline]] void RequestPool::grow() {
-  // Nothing is idle, so the stack may move.
-  idle_.resize((chunks_.size() + 1) * kSlotsPerChunk);
-  idle_top_ = idle_.data();
   Line* chunk = chunks_.emplace_back(std::make_unique<Line[]>(kSlotsPerChunk * lines_per_slot())).get();
+  try {
+    idle_.resize(chunks_.size() * kSlotsPerChunk);  // Nothing is idle, so the stack may move.
+  } catch (...) {
+    chunks_.pop_back();
+    throw;
+  }
+  idle_top_ = idle_.data();
   for (size_t slot = kSlotsPerChunk; slot-- > 0;) {
     auto* request = new (&chunk[slot * lines_per_slot()]) Request(*this, true);
     if (area_.init != nullptr) area_.init(request->handle());

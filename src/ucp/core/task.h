@@ -98,6 +98,8 @@ class Operation : public Task, public ucs::Link<Operation> {
   // Whether it may start while the outbox is held.
   virtual bool ignores_hold() const { return false; }
 
+  bool resubmitted = false;
+
  protected:
   using Task::Task;
 };

@@ -7,6 +7,7 @@
 
 #include "ucp/cm/desk.h"
 #include "ucp/core/params.h"
+#include "ucp/failover/failover.h"
 #include "ucs/async/timer.h"
 #include "ucs/log/log.h"
 #include "ucs/sys/host.h"
@@ -64,6 +65,7 @@ Worker::Worker(Context& context, const Params& params)
       active_messages_(messages_),
       regions_(context.regions()),
       desk_(std::make_unique<cm::Desk>()),
+      failovers_(std::make_unique<Failovers>(*this)),
       endpoints_(*this),
       discards_(*this) {
   if (thread_mode_ == UCS_THREAD_MODE_MULTI) {
@@ -101,14 +103,10 @@ Worker::~Worker() {
   const Raised busy(in_callback_);
   dying_ = true;
   desk_->close_listeners();
-  try {
-    while (endpoints_.size() != 0 || !deferred_.empty() || discards_.count() != 0) {
-      for (Endpoint* endpoint : endpoints_.all()) endpoint->shut_down();
-      finish_discards();
-    }
-  } catch (...) {
-    ucs::report_exception("ucp_worker_destroy");
-    discards_.abandon_all();
+  failovers_->drop_unnamed();
+  while (endpoints_.size() != 0 || !deferred_.empty() || !cleanup_.empty() || discards_.count() != 0) {
+    endpoints_.for_each([](Endpoint& endpoint) { endpoint.shut_down(); });
+    finish_discards();
   }
   tags_.drop_receives();
   if (requests_.in_use() != 0 && !leaks_are_fine_) {
@@ -121,7 +119,14 @@ void Worker::finish_discards() {
   const auto cancel_at = ucs::Clock::now() + settings().peer_timeout;
   do {
     reactor_.keep_polling(0);
-    if (poll() == 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
+    unsigned events = 0;
+    try {
+      events = poll();
+    } catch (...) {
+      ucs::report_exception("ucp_worker_destroy");
+    }
+    discards_.leave_lingering();
+    if (events == 0 && discards_.count() != 0) std::this_thread::sleep_for(std::chrono::microseconds(50));
     const auto now = ucs::Clock::now();
     if (now > cancel_at) discards_.cancel_all();
     if (now > cancel_at + std::chrono::seconds(1)) discards_.abandon_all();
@@ -129,9 +134,14 @@ void Worker::finish_discards() {
 }
 
 void Worker::adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) {
-  if (dying_) return discards_.start(std::move(lane), uct::FlushMode::kCancel, [](uct::Pending& /*none*/) {});
-  if (cm::is_ticket(key.pair)) return cm::deliver_to_client(*this, std::move(lane), key);
-  endpoints_.adopt(std::move(lane), key);
+  if (dying_) return discards_.refuse(std::move(lane));
+  try {
+    if (cm::is_ticket(key.pair)) return cm::deliver_to_client(*this, std::move(lane), key);
+    if (Failovers::is_attempt(key.pair)) return failovers_->adopt(std::move(lane), key.peer);
+    endpoints_.adopt(std::move(lane), key);
+  } catch (...) {
+    ucs::report_exception("accepting a connection");
+  }
 }
 
 unsigned Worker::progress() noexcept {

@@ -24,6 +24,7 @@ namespace ucp {
 namespace cm {
 class Desk;
 }
+class Failovers;
 
 class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
  public:
@@ -109,6 +110,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   RegionGate& regions() { return regions_; }
   EndpointTable& endpoints() { return endpoints_; }
   Discards& discards() { return discards_; }
+  Failovers& failovers() { return *failovers_; }
   cm::Desk& desk() { return *desk_; }
 
   // How many times ucp_worker_fence was called.
@@ -174,6 +176,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   OpenOffers offers_;
   RegionGate regions_;
   std::unique_ptr<cm::Desk> desk_;
+  std::unique_ptr<Failovers> failovers_;
   EndpointTable endpoints_;
   Discards discards_;
   UnaidedReads reads_before_sleep_{endpoints_};

@@ -32,7 +32,11 @@ Fetch::Fetch(Endpoint& endpoint, Message& filling) : Fetch(endpoint, filling.off
   filling.offer.id = 0;
 }
 
-Fetch::~Fetch() { endpoint().on_exchange_over(); }
+Fetch::~Fetch() {
+  if (staging_) --endpoint().fetches().staged;
+  if (staged_) endpoint().fetches().restart_one_unstaged();
+  endpoint().on_exchange_over();
+}
 
 void Fetch::start() {
   if ((offer_.flags & wire::Offer::kPush) != 0) return endpoint().fetches().add_awaiting(wire::kPushed, *this);
@@ -40,19 +44,25 @@ void Fetch::start() {
   endpoint().worker().defer(*this);
 }
 
+// Without a lane, it is about to be aborted.
 void Fetch::run() {
-  uct::Lane* lane = endpoint().lane();
-  if (lane == nullptr) return;  // It is about to be aborted.
+  if (uct::Lane* lane = endpoint().lane()) endpoint().fail_if_throws([&] { bring(*lane); });
+}
+
+void Fetch::bring(uct::Lane& lane) {
   Outbox& outbox = endpoint().outbox();
-  const bool staged = target_.is_generic() && (offer_.flags & wire::Offer::kPieces) == 0;
-  if (staged && !staging_) staging_.reset(new (std::nothrow) std::byte[offer_.length]);
-  if (received_ == 0 && has_choice(*lane)) {
+  ucs_status_t status = stage();
+  if (status == UCS_ERR_BUSY) {
+    ucs::Link<Task>::unlink();
+    return endpoint().fetches().add_unstaged(*this);
+  }
+  if (received_ == 0 && has_choice(lane)) {
     timed_ = true;
     by_records_ = endpoint().fetches().tuner().prefers_records();
     began_ = ucs::Clock::now();
     if (by_records_) endpoint().worker().endpoints().note_asking(endpoint());
   }
-  const ucs_status_t status = staged && !staging_ ? UCS_ERR_NO_MEMORY : by_records_ ? UCS_ERR_UNSUPPORTED : read(*lane);
+  if (status == UCS_OK) status = by_records_ ? UCS_ERR_UNSUPPORTED : read(lane);
   if (getting_ != 0) return;
   if (status == UCS_INPROGRESS) return endpoint().worker().defer(*this);
   if (status == UCS_ERR_UNSUPPORTED) {
@@ -62,6 +72,21 @@ void Fetch::run() {
   }
   outbox.reply(wire::kDone, offer_.id, status);
   status == UCS_OK ? conclude() : finish(status);
+}
+
+// UCS_ERR_BUSY: the budget has no room for the copy.
+ucs_status_t Fetch::stage() {
+  staged_ = target_.is_generic() && (offer_.flags & wire::Offer::kPieces) == 0;
+  if (!staged_ || staging_) return UCS_OK;
+  MessageStore& store = endpoint().worker().messages();
+  if (endpoint().fetches().staged != 0 && !store.has_room(offer_.length)) return UCS_ERR_BUSY;
+  try {
+    staging_ = store.make(endpoint(), wire::kTag, 0, offer_, {}, Message::State::kFilling);
+  } catch (const std::bad_alloc&) {
+    return ucs::report_exception("staging a message for a generic datatype");
+  }
+  ++endpoint().fetches().staged;
+  return UCS_OK;
 }
 
 // Between reading and pulling. A worker that may sleep always reads, as does one that sent to itself.
@@ -113,7 +138,7 @@ void Fetch::on_complete(ucs_status_t status) {
 }
 
 std::span<std::byte> Fetch::landing() {
-  if (staging_) return {staging_.get() + received_, left()};
+  if (staging_) return staging_->body().subspan(received_);
   const auto window = target_.window();
   return window.first(std::min(window.size(), left()));
 }
@@ -143,22 +168,23 @@ void Fetch::on_abandoned(ucs_status_t status) {
 
 void Fetch::conclude() {
   if (timed_) endpoint().fetches().tuner().count(by_records_, offer_.length, began_);
-  finish(staging_ ? target_.unpack({staging_.get(), offer_.length}) : unpack_status_);
+  finish(staging_ ? target_.unpack(staging_->body()) : unpack_status_);
 }
 
-unsigned Fetches::finish_unaided(const Endpoint& receiver) {
-  unsigned finished = 0;
-  for (; awaits(wire::kPulled) && receiver.lane() != nullptr; ++finished) {
-    Fetch& fetch = oldest(wire::kPulled);
-    if (!unwanted_.add_if(fetch.left(), [&] { return fetch.read_unaided(*receiver.lane()); })) break;
-    tuner_.give_up_records();
-    fetch.conclude();
-  }
-  return finished;
+void Fetch::conclude_unaided() {
+  endpoint().fetches().tuner().give_up_records();
+  conclude();
+}
+
+void Fetches::restart_one_unstaged() {
+  if (unstaged_.empty()) return;
+  Fetch& fetch = unstaged_.front();
+  unstaged_.pop_front();
+  fetch.start();
 }
 
 void Fetches::abort(ucs_status_t status) {
-  for (auto* list : {&awaiting_[wire::kPulled], &reading_, &awaiting_[wire::kPushed]}) {
+  for (auto* list : {&awaiting_[wire::kPulled], &unstaged_, &reading_, &awaiting_[wire::kPushed]}) {
     ucs::drain(*list, [status](Fetch& fetch) { fetch.finish(status); });
   }
 }
@@ -175,10 +201,15 @@ ucs_status_t receive_message(Message& message, Request& request) {
   }
   Endpoint* sender = message.sender();
   if (sender == nullptr) return UCS_ERR_CONNECTION_RESET;
-  auto& fetch = Task::make<Fetch>(*sender, message.offer, request.buffer);
-  fetch.report_to(request);
-  fetch.start();
-  return UCS_INPROGRESS;
+  try {
+    auto& fetch = Task::make<Fetch>(*sender, message.offer, request.buffer);
+    fetch.report_to(request);
+    fetch.start();
+    return UCS_INPROGRESS;
+  } catch (const std::bad_alloc&) {
+    message.acknowledge(UCS_ERR_NO_MEMORY);
+    return ucs::report_exception("receiving");
+  }
 }
 
 void assemble(Endpoint& from, const Message& offered) {

@@ -6,8 +6,8 @@
 
 #include "ucp/core/task.h"
 #include "ucp/proto/copy_tuner.h"
+#include "ucp/proto/debts.h"
 #include "ucp/proto/message.h"
-#include "ucp/proto/unwanted.h"
 #include "ucs/async/callback_queue.h"
 
 namespace ucp {
@@ -29,16 +29,19 @@ class Fetch : public Task, ucs::Callback, uct::Completion {
   void on_abandoned(ucs_status_t status);
   std::span<std::byte> landing();
 
-  // For one that chose to have its body sent: reads the rest after all. conclude() must follow success.
+  // For one that chose to have its body sent: reads the rest after all. conclude_unaided() must follow success.
   bool read_unaided(uct::Lane& lane);
-  void conclude();
-  size_t left() const { return offer_.length - received_; }
+  void conclude_unaided();
 
  protected:
   ~Fetch() override;
 
  private:
+  size_t left() const { return offer_.length - received_; }
   void run() override;
+  void bring(uct::Lane& lane);
+  ucs_status_t stage();
+  void conclude();
   void on_complete(ucs_status_t status) override;
   ucs_status_t read(uct::Lane& lane);
   ucs_status_t get(uct::Lane& lane, std::span<std::byte> to);
@@ -55,7 +58,8 @@ class Fetch : public Task, ucs::Callback, uct::Completion {
   bool by_records_ = false;
   ucs::Clock::time_point began_;
   // The whole body, for a generic datatype that could not make sense of it cut at arbitrary places.
-  std::unique_ptr<std::byte[]> staging_;
+  MessagePtr staging_;
+  bool staged_ = false;
 };
 
 // An endpoint's fetches.
@@ -63,16 +67,16 @@ class Fetches {
  public:
   void add_reading(Fetch& fetch) { reading_.push_back(fetch); }
   void add_awaiting(wire::Flow flow, Fetch& fetch) {
-    heard_ = heard_ || !awaits(flow);
+    if (!awaits(flow)) debts_.renew_patience();
     awaiting_[flow].push_back(fetch);
   }
 
   void on_data(uint64_t flow, ucs::Bytes data) {
-    heard_ = true;
-    is_unwanted(flow) ? unwanted_.drop(data.size()) : oldest(flow).on_data(data);
+    debts_.renew_patience();
+    is_unwanted(flow) ? debts_.drop(data.size()) : oldest(flow).on_data(data);
   }
   void on_abandoned(uint64_t flow, ucs_status_t status) {
-    is_unwanted(flow) ? unwanted_.end_oldest() : oldest(flow).on_abandoned(status);
+    is_unwanted(flow) ? debts_.end_oldest() : oldest(flow).on_abandoned(status);
   }
   std::span<std::byte> landing(uint64_t flow) {
     const bool expected = flow < awaiting_.size() && !awaiting_[flow].empty() && !is_unwanted(flow);
@@ -80,13 +84,19 @@ class Fetches {
   }
 
   CopyTuner& tuner() { return tuner_; }
-  // Whether the sender has sent no data since the last such call.
-  bool sender_was_silent() { return !std::exchange(heard_, false); }
-  // Finishes the oldest pulls by reading the sender's memory, and counts them. Runs callbacks.
-  unsigned finish_unaided(const Endpoint& receiver);
+  unsigned finish_unaided(uct::Lane* const& lane, bool only_if_silent) {
+    return debts_.finish_unaided(awaiting_[wire::kPulled], lane, only_if_silent);
+  }
+
+  // Past the budget, an endpoint stages one body at a time, and the fetches of others wait here.
+  size_t staged = 0;
+  void add_unstaged(Fetch& fetch) { unstaged_.push_back(fetch); }
+  void restart_one_unstaged();
 
   bool awaits(wire::Flow flow) const { return !awaiting_[flow].empty(); }
-  bool empty() const { return reading_.empty() && !awaits(wire::kPushed) && !awaits(wire::kPulled); }
+  bool empty() const {
+    return reading_.empty() && unstaged_.empty() && !awaits(wire::kPushed) && !awaits(wire::kPulled);
+  }
   void abort(ucs_status_t status);
 
  private:
@@ -95,13 +105,12 @@ class Fetches {
     wire::expect(flow < awaiting_.size() && !awaiting_[flow].empty());
     return awaiting_[flow].front();
   }
-  bool is_unwanted(uint64_t flow) const { return flow == wire::kPulled && unwanted_.any(); }
+  bool is_unwanted(uint64_t flow) const { return flow == wire::kPulled && debts_.any_unwanted(); }
 
   std::array<ucs::List<Fetch, Task>, 2> awaiting_;
-  ucs::List<Fetch, Task> reading_;
-  UnwantedData unwanted_;
+  ucs::List<Fetch, Task> reading_, unstaged_;
+  Debts debts_;
   CopyTuner tuner_;
-  bool heard_ = false;
 };
 
 // Moves a message into a receive's buffer, and sets the length in its info. Returns UCS_INPROGRESS if it

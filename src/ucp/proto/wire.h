@@ -40,6 +40,13 @@ enum Kind : uct::Kind {
   kAnswer,   // The value fetched; Status. Answers come in the order of their questions.
   kFault,    // Nothing; Status.
   kWrite,    // Like kPut, but not counted. A direct lane carries it out itself, so it arrives only after a failover.
+
+  kAddress,  // Nothing; the sender's worker address, at which to call it if this lane breaks.
+  // On a lane that may take a broken one's place.
+  kResume,    // The endpoints' pair number; Standing. The caller's first record.
+  kStanding,  // The number of the choice that fell on this lane; Standing.
+  kRemains,   // How many more bytes will follow; the next of those that the broken lane did not deliver.
+  kCaughtUp,  // The sender has sent and handled all of those.
 };
 
 constexpr Kind offer_for(Kind message) { return static_cast<Kind>(message + (kTagOffer - kTag)); }
@@ -93,9 +100,20 @@ struct Atomic {
   uint16_t fetch;
 };
 
+struct Position {
+  uint64_t lane;  // Its identity, or zero.
+  uint64_t received;
+};
+
+struct Standing {
+  Position broken;
+  Position successor;  // One that broke in its turn, when the peer may have gone over to it already.
+};
+
 using Status = int64_t;
 
 static_assert(sizeof(Offer) == 48 && sizeof(AmWord) == 8 && sizeof(FarRange) == 24 && sizeof(Atomic) == 32);
+static_assert(sizeof(Standing) == 32);
 
 static_assert(std::endian::native == std::endian::little, "the id is the low end of an AmWord");
 

@@ -36,7 +36,6 @@ class DirectAccess : public Question, protected uct::Completion {
  private:
   void on_complete(ucs_status_t status) override {
     if (status == UCS_OK) return finish(status);
-    ucs::Link<Task>::unlink();
     zero_copy_ = false;
     key_ = {};
     endpoint().outbox().resubmit(*this);

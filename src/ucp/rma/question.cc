@@ -28,16 +28,6 @@ ucs_status_t Question::ask_and_hold(uct::Lane& lane, wire::Kind kind, uint64_t w
   return asked ? UCS_ERR_BUSY : UCS_ERR_NO_RESOURCE;
 }
 
-unsigned Questions::finish_unaided(const Endpoint& origin) {
-  unsigned finished = 0;
-  for (; !empty() && origin.lane() != nullptr; ++finished) {
-    Question& question = oldest();
-    if (!unwanted_.add_if(question.landing().size(), [&] { return question.read_unaided(*origin.lane()); })) break;
-    question.finish(UCS_OK);
-  }
-  return finished;
-}
-
 ucs_status_t report_refusal(ucs_status_t status) {
   return ucs::fail(status, "the target refused a put, get or atomic: {}",
                    status == UCS_ERR_REJECTED ? "the region's protection does not allow it"

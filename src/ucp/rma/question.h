@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ucp/core/task.h"
-#include "ucp/proto/unwanted.h"
+#include "ucp/proto/debts.h"
 
 namespace ucp {
 
@@ -17,8 +17,9 @@ class Question : public Operation {
   // For a get.
   virtual void on_data(ucs::Bytes /*data*/) { wire::reject(); }
   virtual std::span<std::byte> landing() { return {}; }
-  // Tries to do without the target. If it returns true, the caller finishes it.
+  // Tries to do without the target. conclude_unaided() must follow success.
   virtual bool read_unaided(uct::Lane& /*lane*/) { return false; }
+  void conclude_unaided() { finish(UCS_OK); }
 
  protected:
   explicit Question(Endpoint& endpoint);
@@ -38,35 +39,34 @@ class Questions {
  public:
   bool empty() const { return asked_.empty(); }
   void add(Question& question) {
-    heard_ = heard_ || empty();
+    if (empty()) debts_.renew_patience();
     asked_.push_back(question);
   }
 
   void on_answer(ucs_status_t status, uint64_t value) {
-    if (target_is_away()) return unwanted_.end_oldest();
+    if (target_is_away()) return debts_.end_oldest();
     Question& question = oldest();
     asked_.pop_front();
-    heard_ = true;
+    debts_.renew_patience();
     question.on_answer(status, value);
   }
   void on_data(ucs::Bytes data) {
-    heard_ = true;
-    target_is_away() ? unwanted_.drop(data.size()) : oldest().on_data(data);
+    debts_.renew_patience();
+    target_is_away() ? debts_.drop(data.size()) : oldest().on_data(data);
   }
   std::span<std::byte> landing() { return empty() || target_is_away() ? std::span<std::byte>() : oldest().landing(); }
 
   // For a target that has taken everything before them, and will never answer.
   void answer_flushes() {
-    unwanted_.clear();
+    debts_.forgive();
     while (!empty() && oldest().only_confirms()) on_answer(UCS_OK, 0);
   }
 
-  // Whether the target has said nothing since the last such call.
-  bool target_was_silent() { return !std::exchange(heard_, false); }
-  // Finishes the oldest gets by reading the target's memory, and counts them. Runs callbacks.
-  unsigned finish_unaided(const Endpoint& origin);
+  unsigned finish_unaided(uct::Lane* const& lane, bool only_if_silent) {
+    return debts_.finish_unaided(asked_, lane, only_if_silent);
+  }
   // It still owes answers to gets that were finished without it.
-  bool target_is_away() const { return unwanted_.any(); }
+  bool target_is_away() const { return debts_.any_unwanted(); }
 
   void abort(ucs_status_t status) {
     ucs::drain(asked_, [status](Question& question) { question.finish(status); });
@@ -79,8 +79,7 @@ class Questions {
   }
 
   ucs::List<Question, Task> asked_;
-  UnwantedData unwanted_;
-  bool heard_ = false;
+  Debts debts_;
 };
 
 // Logs the target's refusal of an access, and returns its status.

@@ -121,17 +121,19 @@ void Stream::complete_first(ucs_status_t status) {
 }
 
 void Stream::refresh() {
-  if (!offered_.empty() && endpoint_.lane() != nullptr) {
-    while (receives_.empty() && !offered_.empty() && endpoint_.worker().messages().has_room(offered_.front()->length()))
-      fetch_into_memory();
-    if (!receives_.empty() && !direct_ && first_is_offered()) {
-      inbox_.front().length() <= receives_.front().buffer.left() ? fetch_into_first_receive() : fetch_into_memory();
-    }
-  }
+  if (!offered_.empty() && endpoint_.lane() != nullptr) endpoint_.fail_if_throws([this] { start_fetches(); });
   if (!receives_.empty() || !endpoint_.is_open() || !(is_readable() || first_is_offered())) {
     unlink();
   } else if (!is_linked()) {
     endpoint_.worker().ready_streams().push_back(*this);
+  }
+}
+
+void Stream::start_fetches() {
+  while (receives_.empty() && !offered_.empty() && endpoint_.worker().messages().has_room(offered_.front()->length()))
+    fetch_into_memory();
+  if (!receives_.empty() && !direct_ && first_is_offered()) {
+    inbox_.front().length() <= receives_.front().buffer.left() ? fetch_into_first_receive() : fetch_into_memory();
   }
 }
 

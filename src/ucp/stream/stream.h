@@ -44,6 +44,7 @@ class Stream : public ucs::Link<Stream>, ucs::Pinned {
   void serve();
   void complete_first(ucs_status_t status);
   bool first_is_offered() const { return !offered_.empty() && offered_.front() == &inbox_.front(); }
+  void start_fetches();
   void fetch_into_memory();
   void fetch_into_first_receive();
   void on_fetched(Message* filled, ucs_status_t status);

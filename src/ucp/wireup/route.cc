@@ -10,6 +10,11 @@ Route::Route(Worker& worker, Address address) : worker_(worker), address_(std::m
     throw ucs::Error(UCS_ERR_UNREACHABLE, "cannot reach worker {:016x}: {}", peer(), failures());
 }
 
+Route::Route(Worker& worker, Address address, std::string_view first) : worker_(worker), address_(std::move(address)) {
+  while (next_traits() != nullptr && next_traits()->transport != first) ++next_;
+  skip_hopeless();
+}
+
 const uct::LaneTraits* Route::next_traits() const {
   return next_ < worker_.transports().size() ? &worker_.transports()[next_]->traits() : nullptr;
 }

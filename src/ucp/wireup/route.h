@@ -12,7 +12,10 @@ class Route {
  public:
   // Makes no connection. Throws UCS_ERR_UNREACHABLE, with every reason, if no transport is worth trying.
   Route(Worker& worker, Address address);
+  // The part of a route that begins with this transport. It may be empty.
+  Route(Worker& worker, Address address, std::string_view first);
 
+  const Address& address() const { return address_; }
   uint64_t peer() const { return address_.worker().uid; }
   // Of the transport to be tried next, or null.
   const uct::LaneTraits* next_traits() const;
