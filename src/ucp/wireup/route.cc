@@ -4,10 +4,12 @@
 
 namespace ucp {
 
-Route::Route(Worker& worker, Address address) : worker_(worker), address_(std::move(address)) {
+Route::Route(Worker& worker, Address address, std::unique_ptr<Escort> escort)
+    : worker_(worker), address_(std::move(address)), escort_(std::move(escort)) {
   skip_hopeless();
-  if (next_traits() == nullptr)
-    throw ucs::Error(UCS_ERR_UNREACHABLE, "cannot reach worker {:016x}: {}", peer(), failures());
+  if (next_traits() != nullptr) return;
+  if (escort_) escort_->on_none_left();
+  throw ucs::Error(UCS_ERR_UNREACHABLE, "cannot reach worker {:016x}: {}", peer(), failures());
 }
 
 Route::Route(Worker& worker, Address address, std::string_view first) : worker_(worker), address_(std::move(address)) {
@@ -26,6 +28,7 @@ std::unique_ptr<uct::Lane> Route::connect_next(uint64_t pair) {
     ucs::Bytes address;
     address_.find(transport.traits().transport, address);
     try {
+      if (escort_) return escort_->connect(transport, address_.worker(), pair, address);
       return transport.connect(address_.worker(), pair, address);
     } catch (const ucs::Error& error) {
       note_failure(transport.traits(), error.what());
@@ -36,6 +39,7 @@ std::unique_ptr<uct::Lane> Route::connect_next(uint64_t pair) {
 
 void Route::note_failure(const uct::LaneTraits& transport, std::string_view reason) {
   failed_attempts_ += fmt::format("{}: {}; ", transport.transport, reason);
+  if (escort_ && next_traits() == nullptr) escort_->on_none_left();
 }
 
 std::string Route::failures() const {
@@ -52,14 +56,14 @@ std::string Route::failures() const {
   return text + "UCX_TLS and UCX_NET_DEVICES choose the transports at each end";
 }
 
-std::string Route::obstacle(const uct::Transport& transport) const {
+std::string Route::obstacle(uct::Transport& transport) const {
   ucs::Bytes address;
   // A worker knows its own transports, even from an address that was meant for other hosts.
   if (!address_.find(transport.traits().transport, address) &&
       (peer() != worker_.id().uid || !transport.address().empty())) {
-    return "the peer's address does not offer it";
+    return escort_ ? "the client does not offer it" : "the peer's address does not offer it";
   }
-  return transport.obstacle(peer(), address);
+  return escort_ && escort_->has_way_by(transport) ? "" : transport.obstacle(peer(), address);
 }
 
 void Route::skip_hopeless() {
