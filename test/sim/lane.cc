@@ -155,8 +155,8 @@ void SimLane::fail(ucs_status_t status, std::string_view reason) {
   mine_.stopped = true;
   if (mine_.connected && status != UCS_ERR_IO_ERROR) receive(true);
   if (!is_listening()) return;  // A callback has cancelled it.
-  // One end of a call that was answered too late has a lane, and the other does not.
-  if (status == UCS_ERR_UNREACHABLE && link_.adopted) network_.excuse(mine_.host, theirs_.host);
+  // A call that was answered too late leaves one end with a lane, and a server here has no other transport to try.
+  if (status == UCS_ERR_UNREACHABLE && (link_.adopted || link_.adopter)) network_.excuse(mine_.host, theirs_.host);
   // A peer that has not been told where to call back cannot wait for ever.
   if (broken_ && theirs_.delivered < kIntroduction && network_.weather.stalls)
     network_.excuse(mine_.host, theirs_.host);

@@ -95,6 +95,8 @@ class Network : ucs::Pinned {
   size_t window = 0;  // How many bytes a lane takes before any is delivered.
   std::array<Machine, kMostHosts> machines;
   std::deque<Link> links;
+  // Two endpoints have called each other by different transports, and so do not share a lane or a stream.
+  bool crossed = false;
   std::vector<ucs::Bytes> returned;  // Buffers whose requests have completed.
 
  private:

@@ -72,7 +72,8 @@ void Side::open_as_server(Medium medium) {
                                              [](const auto& candidate) { return &candidate->traits(); });
   ucp::Endpoint& accepted = server.endpoints().create_exclusive({client.id().uid, ticket}, {});
   accepted.attach(transport->connect(client.id(), ticket, std::array{static_cast<std::byte>(peer_->process_.host())}));
-  accepted.claim(user(), nullptr);
+  accepted.claim(user(),
+                 std::make_unique<ucp::Route>(server, ucp::Address(peer_->process_.address), "no other transport"));
 
   Link& link = Network::current().links.back();
   ucp::Endpoint& calling = client.endpoints().create_exclusive({0, ticket}, {});
@@ -125,10 +126,9 @@ Side::Promise Side::promise() {
 void Side::keep(const Promise& promise) {
   if (forced_) return;
   for (Message* message : promise.messages) message->flushed = true;
-  if (promise.sound || !(flush_failed_ || process_.doubtful_flushes != 0 || peer_->state_ >= State::kClosing ||
-                         !peer_->process_.is_alive())) {
-    check_accesses(promise);
-  }
+  const bool peer_has_finished = peer_->state_ >= State::kClosing || !peer_->process_.is_alive();
+  if (peer_has_finished && !exclusive_ && !handles_errors_ && is_excused()) return;
+  if (promise.sound || (!flush_failed_ && process_.doubtful_flushes == 0)) check_accesses(promise);
 }
 
 void Side::flush() {
@@ -164,6 +164,7 @@ void Side::close(bool force) {
     expect_success(done);
     if (done.succeeded()) keep(promised);
     state_ = State::kClosed;
+    forced_ = forced_ || done.status == UCS_ERR_NO_MEMORY;
   };
   state_ = State::kClosing;
   forced_ = force;
@@ -177,7 +178,9 @@ void Side::give_up_if_stranded() {
   // A real client has a deadline for its server's lane.
   if (process_.is_alive() && state_ != State::kClosed && call_ != nullptr && call_->ends[0].stopped && !call_->adopted)
     ucp::Endpoint::of(endpoint_).fail(UCS_ERR_UNREACHABLE, "its lane never arrived");
-  if (stream_sends_ == 0 || !peer_->process_.is_alive() || (!is_shaken() && peer_->state_ == State::kOpen)) return;
+  if (stream_sends_ == 0 || !peer_->process_.is_alive() ||
+      (!is_shaken() && !Network::current().crossed && peer_->state_ == State::kOpen))
+    return;
   peer_->process_.worker().endpoints().for_each([&](ucp::Endpoint& endpoint) {
     if (endpoint.is_open() || endpoint.key().peer != process_.machine().worker) return;
     size_t size = 0;

@@ -1,6 +1,7 @@
 #include "ucp/core/discard.h"
 
 #include "ucp/core/worker.h"
+#include "ucp/wireup/route.h"
 
 namespace ucp {
 
@@ -9,7 +10,7 @@ class Discard final : public ucs::Link<>, uct::LaneOwner, uct::Pending, uct::Com
  public:
   Discard(Discards& discards, std::unique_ptr<uct::Lane> lane) : discards_(discards), lane_(std::move(lane)) {}
 
-  uct::Lane& lane() const { return *lane_; }
+  std::unique_ptr<uct::Lane>& lane() { return lane_; }
 
   void begin(uct::FlushMode mode, Survivor* survivor) {
     survivor_ = survivor;
@@ -96,7 +97,13 @@ class Discard final : public ucs::Link<>, uct::LaneOwner, uct::Pending, uct::Com
 HeldLane::HeldLane(Discards& discards, std::unique_ptr<uct::Lane> lane)
     : discard_(new Discard(discards, std::move(lane))) {}
 
-uct::Lane& HeldLane::operator*() const { return discard_->lane(); }
+HeldLane::HeldLane(Discards& discards, Route& route, uint64_t pair) {
+  auto discard = std::make_unique<Discard>(discards, nullptr);
+  discard->lane() = route.connect_next(pair);
+  if (discard->lane()) discard_.reset(discard.release());
+}
+
+uct::Lane& HeldLane::operator*() const { return *discard_->lane(); }
 
 void HeldLane::discard(uct::FlushMode mode, Survivor* survivor) noexcept { discard_.release()->begin(mode, survivor); }
 

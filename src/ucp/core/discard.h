@@ -10,6 +10,7 @@
 namespace ucp {
 
 class Discard;
+class Route;
 class Worker;
 
 // Has work that depends on a lane which is being discarded.
@@ -60,8 +61,10 @@ class Discards : ucs::Pinned {
 class HeldLane {
  public:
   HeldLane() = default;
-  // For a lane that has taken nothing, since it is simply destroyed if this throws.
+  // For a lane that has just arrived, since it is simply destroyed if this throws.
   HeldLane(Discards& discards, std::unique_ptr<uct::Lane> lane);
+  // Connects by the route's next transport, once the memory is there. It is empty if that fails at once.
+  HeldLane(Discards& discards, Route& route, uint64_t pair);
 
   explicit operator bool() const { return discard_ != nullptr; }
   uct::Lane& operator*() const;

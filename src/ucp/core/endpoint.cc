@@ -51,10 +51,7 @@ bool Endpoint::has_unread_stream() const { return stream_ && stream_->is_readabl
 void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
   user_ = std::move(user);
   role_ = Role::kOpen;
-  if (status_ != UCS_OK && peer_closed_ && discards_ == 0 && !has_tasks()) {
-    status_ = UCS_OK;  // The lane ended only because nobody was using it.
-    rma_ = {};
-  }
+  if (status_ != UCS_OK && peer_closed_ && !has_tasks()) revive();
   if (!lane_ || (route && lane_->traits().salvageable)) route_ = std::move(route);
   if (status_ != UCS_OK) worker_.defer(*this);
   if (stream_) stream_->refresh();
@@ -62,15 +59,27 @@ void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
   if (user_.handles_errors) connect();
 }
 
+// Its lane ended only because nobody was using it. Nothing that was said on that lane holds for the next.
+void Endpoint::revive() {
+  outbox_.abort(status_);
+  if (stream_) stream_->end(status_);
+  status_ = UCS_OK;
+  rma_ = {};
+  pressure_told = 0;
+  outbox_.set_pressure(0);
+}
+
 void Endpoint::attach(std::unique_ptr<uct::Lane> lane) noexcept {
-  fail_if_throws([&] {
-    held_ = {worker_.discards(), std::move(lane)};
-    use_held_lane();
-    if (!lane_->traits().salvageable) return;
-    worker_.endpoints().note_salvageable(*this);
-    // A peer that has called this worker by its address has that already.
-    if (route_ || exclusive_) outbox_.queue_reply(Task::make<Introduction>(*this));
-  });
+  fail_if_throws([&] { attach(HeldLane(worker_.discards(), std::move(lane))); });
+}
+
+void Endpoint::attach(HeldLane lane) {
+  held_ = std::move(lane);
+  use_held_lane();
+  if (!lane_->traits().salvageable) return;
+  worker_.endpoints().note_salvageable(*this);
+  // A peer that has called this worker by its address has that already.
+  if (route_ || exclusive_) outbox_.queue_reply(Task::make<Introduction>(*this));
 }
 
 void Endpoint::use(uct::Lane* lane) {
@@ -106,7 +115,7 @@ ucs_status_t Endpoint::connect() noexcept {
   if (!wants_lane() || !route_ || scheduled()) return status_;
   worker_.endpoints().note_in_use(*this);  // Work may wait for a lane that never comes.
   fail_if_throws([this] {
-    if (auto lane = route_->connect_next(key_.pair)) return attach(std::move(lane));
+    if (HeldLane lane{worker_.discards(), *route_, key_.pair}) return attach(std::move(lane));
     // A peer that has gone may have left its own lane, with data, among the connections yet to be accepted.
     worker_.reactor().keep_polling(0);
     worker_.defer(*this);
@@ -201,9 +210,10 @@ void Endpoint::retract_abandoned_offers() {
 void Endpoint::on_peer_closed(uint64_t unanswered_taken, bool last_word) {
   peer_closed_ = true;
   // If it has taken every put, that is as good as the answer to a flush.
-  if (unanswered_taken == rma_.unanswered_sent) {
+  const auto has_taken_all = [&] { return unanswered_taken == rma_.unanswered_sent && !writes_in_doubt(); };
+  if (has_taken_all()) {
     if (questions_.empty() && !outbox_.has_operations()) rma_.confirm(rma_.issued());
-    if (last_word || exclusive_) questions_.answer_flushes();
+    if (last_word || exclusive_) questions_.answer_flushes(has_taken_all);
   }
   retract_abandoned_offers();
   if (exclusive_ || role_ == Role::kUnclaimed || role_ == Role::kClosed) {
@@ -235,8 +245,9 @@ void Endpoint::discard_lane(uct::FlushMode mode) {
 void Endpoint::end(ucs_status_t status, uct::FlushMode mode) {
   if (status_ != UCS_OK) return;
   status_ = status;
+  ended_while_held_ = is_held();
   route_.reset();
-  rma_.abandon(status, lane_ == nullptr || peer_closed_ || lane_->flushed());
+  rma_.abandon(status, writes_in_doubt());
   if (failover_ != nullptr) std::exchange(failover_, nullptr)->retire();
   if (held_) return discard_lane(mode);
   use(nullptr);
@@ -284,6 +295,13 @@ bool Endpoint::has_tasks() const {
          !fetches_.empty();
 }
 
+// Only the lane knows whether the short puts that it wrote directly have landed. As in idle_flush_status(), a user
+// without a handler is not told of those toward a peer that has finished.
+bool Endpoint::writes_in_doubt() const {
+  const bool peer_has_finished = peer_closed_ && !exclusive_ && !user_.handles_errors;
+  return rma_.may_write_directly && is_held() && lane_ != nullptr && !lane_->flushed() && !peer_has_finished;
+}
+
 bool Endpoint::is_wanted() const {
   if (role_ == Role::kUnclaimed) return lent_ || has_unread_stream();
   return role_ != Role::kClosed || lent_;
@@ -309,7 +327,8 @@ bool Endpoint::needs_flush() const {
 }
 
 bool Endpoint::mid_exchange() const {
-  return status_ == UCS_OK && (!offers_.empty() || (exclusive_ && (!fetches_.empty() || outbox_.has_replies())));
+  if (status_ != UCS_OK) return false;
+  return !offers_.empty() || flushes_under_way != 0 || (exclusive_ && (!fetches_.empty() || outbox_.has_replies()));
 }
 
 // MPI libraries flush toward peers that have already finished, and have no handler to hear of it.

@@ -63,7 +63,7 @@ class Endpoint final : public ucp_ep,
   ucs_status_t status() const { return status_; }
   // The user holds it, and has not begun to close it.
   bool is_open() const { return role_ == Role::kOpen; }
-  bool is_held() const { return role_ == Role::kOpen || role_ == Role::kClosing; }
+  bool ended_while_held() const { return ended_while_held_; }
   EndpointUser& user() { return user_; }
   // Of the lane in use, or else of the one most likely to be. Null if there is neither.
   const uct::LaneTraits* traits() const;
@@ -146,14 +146,15 @@ class Endpoint final : public ucp_ep,
   unsigned finish_unaided(bool only_if_silent);
 
   bool needs_flush() const;
-  // Whether closing now would cut a rendezvous or a reply short.
+  // Whether closing now would cut a rendezvous, a flush or a reply short.
   bool mid_exchange() const;
   // What a flush reports when there is nothing to wait for.
   ucs_status_t idle_flush_status() const;
-  // A rendezvous has ended, which a flush or close may be waiting for.
+  // A rendezvous, flush or direct access has ended, which a flush or close may be waiting for.
   void on_exchange_over();
 
-  size_t stream_offers = 0;   // Unanswered ones, which a flush waits for.
+  size_t stream_offers = 0;  // Unanswered ones, which a flush waits for.
+  size_t flushes_under_way = 0;
   uint8_t pressure_told = 0;  // What the peer was last asked for.
   uint8_t idle_flushes = 0;   // How many worker flushes in a row have found nothing to wait for.
 
@@ -175,12 +176,16 @@ class Endpoint final : public ucp_ep,
   void on_lane_gone() override;
   void run() override;
 
+  void revive();
+  void attach(HeldLane lane);
   void use(uct::Lane* lane);
   void use_held_lane();
   void discard_lane(uct::FlushMode mode);
   void end(ucs_status_t status, uct::FlushMode mode);
   void abort_tasks();
+  bool is_held() const { return role_ == Role::kOpen || role_ == Role::kClosing; }
   bool has_tasks() const;
+  bool writes_in_doubt() const;
   bool is_wanted() const;
 
   Worker& worker_;
@@ -208,6 +213,7 @@ class Endpoint final : public ucp_ep,
   bool awaits_server_ = false;
   bool peer_closed_ = false;
   bool failure_reported_ = false;
+  bool ended_while_held_ = false;
   bool buried_ = false;
 };
 

@@ -12,9 +12,15 @@ namespace {
 class Flush : public Question, uct::Completion {
  public:
   explicit Flush(Endpoint& endpoint) : Question(endpoint) {}
+  ~Flush() override {
+    if (!under_way_) return;
+    --endpoint().flushes_under_way;
+    endpoint().on_exchange_over();
+  }
 
   ucs_status_t advance(uct::Lane& lane) override {
-    if (!resubmitted && must_wait()) return UCS_ERR_BUSY;
+    if (!under_way_ && must_wait()) return UCS_ERR_BUSY;
+    if (!std::exchange(under_way_, true)) ++endpoint().flushes_under_way;
     // The answer proves that everything before the question has arrived.
     if (!endpoint().rma().confirmed_through(sequence())) return ask(lane, wire::kFlush, 0, {});
     may_fail_over_ = lane.traits().salvageable;
@@ -24,8 +30,8 @@ class Flush : public Question, uct::Completion {
     return may_fail_over_ && UCS_STATUS_IS_ERR(status) && status != UCS_ERR_NO_RESOURCE ? UCS_ERR_BUSY : status;
   }
 
-  // One that a broken lane has sent back had nothing left to wait for, and later work must not hold it up.
-  bool ignores_hold() const override { return resubmitted; }
+  // A broken lane may send it back to the outbox, where later work must not hold it up.
+  bool ignores_hold() const override { return under_way_; }
   bool only_confirms() const override { return true; }
   void finish(ucs_status_t status) override { Task::finish(conclude(status)); }
 
@@ -35,11 +41,12 @@ class Flush : public Question, uct::Completion {
     return status != UCS_OK ? status : fault;
   }
 
- private:
-  bool must_wait() const {
+ protected:
+  virtual bool must_wait() const {
     return endpoint().awaits_server() || endpoint().stream_offers != 0 || endpoint().rma().direct_under_way();
   }
 
+ private:
   // After an error it ends with the endpoint's other work, behind what was posted before it.
   void on_complete(ucs_status_t status) override {
     if (status == UCS_OK) return finish(status);
@@ -47,6 +54,7 @@ class Flush : public Question, uct::Completion {
     endpoint().fail(status, "its lane could not be flushed");
   }
 
+  bool under_way_ = false;
   bool may_fail_over_ = false;
 };
 
@@ -54,9 +62,7 @@ class Close final : public Flush {
  public:
   using Flush::Flush;
 
-  ucs_status_t advance(uct::Lane& lane) override {
-    return endpoint().mid_exchange() ? UCS_ERR_BUSY : Flush::advance(lane);
-  }
+  bool must_wait() const override { return endpoint().mid_exchange() || Flush::must_wait(); }
 
   ucs_status_t conclude(ucs_status_t status) override {
     status = Flush::conclude(status);
@@ -99,7 +105,7 @@ class FlushPart final : public Flush {
 
   ucs_status_t conclude(ucs_status_t status) override {
     // The peer of an endpoint that no user holds may hang up at any time.
-    const bool hung_up = status == UCS_ERR_CONNECTION_RESET && !endpoint().is_held();
+    const bool hung_up = status == UCS_ERR_CONNECTION_RESET && !endpoint().ended_while_held();
     whole_.end_part(Flush::conclude(hung_up ? UCS_OK : status));
     return status;
   }
@@ -119,6 +125,7 @@ void rest(Endpoint& endpoint) {
 }
 
 ucs_status_t start(Endpoint& endpoint, Flush& flush, Request* request) {
+  endpoint.connect();
   ucs_status_t status = endpoint.outbox().submit(flush);
   if (status != UCS_INPROGRESS) {
     status = flush.conclude(status);

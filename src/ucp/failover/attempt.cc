@@ -5,18 +5,15 @@
 
 namespace ucp {
 
-Attempt::Attempt(Worker& worker, std::unique_ptr<uct::Lane> lane)
-    : worker_(worker), lane_(worker.discards(), std::move(lane)) {
-  lane_->set_owner(*this);
-}
+Attempt::Attempt(Worker& worker, HeldLane lane) : worker_(worker), lane_(std::move(lane)) { lane_->set_owner(*this); }
 
-Attempt& Attempt::call(Worker& worker, std::unique_ptr<uct::Lane> lane, Failover& failover) {
+Attempt& Attempt::call(Worker& worker, HeldLane lane, Failover& failover) {
   Attempt& attempt = *new Attempt(worker, std::move(lane));
   attempt.failover_ = &failover;
   return attempt;
 }
 
-Attempt& Attempt::answer(Worker& worker, std::unique_ptr<uct::Lane> lane, uint64_t peer) {
+Attempt& Attempt::answer(Worker& worker, HeldLane lane, uint64_t peer) {
   Attempt& attempt = *new Attempt(worker, std::move(lane));
   attempt.peer_ = peer;
   return attempt;

@@ -14,9 +14,9 @@ class Failover;
 class Attempt final : public ucs::Link<>, uct::LaneOwner, uct::Pending, ucs::Callback {
  public:
   // One that this side has made.
-  static Attempt& call(Worker& worker, std::unique_ptr<uct::Lane> lane, Failover& failover);
+  static Attempt& call(Worker& worker, HeldLane lane, Failover& failover);
   // One that a peer has made. It joins a failover when its first record has come.
-  static Attempt& answer(Worker& worker, std::unique_ptr<uct::Lane> lane, uint64_t peer);
+  static Attempt& answer(Worker& worker, HeldLane lane, uint64_t peer);
 
   uct::Lane& lane() const { return *lane_; }
   // If it returns false, the failover is advanced when there is room.
@@ -32,7 +32,7 @@ class Attempt final : public ucs::Link<>, uct::LaneOwner, uct::Pending, ucs::Cal
   std::optional<wire::Standing> standing;
 
  private:
-  Attempt(Worker& worker, std::unique_ptr<uct::Lane> lane);
+  Attempt(Worker& worker, HeldLane lane);
 
   void on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) override;
   void on_failure(ucs_status_t status, std::string_view reason) override;

@@ -86,13 +86,15 @@ void Failover::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
 
 void Failover::on_failure(Attempt& attempt, ucs_status_t status, std::string_view reason) noexcept {
   endpoint_.fail_if_throws([&] {
+    // A hang-up is the peer's refusal, unless it has gone on with a lane that has broken since.
     const bool was_chosen = &attempt == chosen_;
-    const bool broke = attempt.connected && status != UCS_ERR_CONNECTION_RESET;
+    if (was_chosen) handover_.interrupt(attempt.lane());
+    const bool has_successor = handover_.standing().successor.lane != 0;
+    const bool broke = attempt.connected && (status != UCS_ERR_CONNECTION_RESET || (was_chosen && has_successor));
     if (status == UCS_ERR_CONNECTION_RESET) status_ = status;
     if (route_) route_->note_failure(attempt.lane().traits(), reason);
-    if (was_chosen) handover_.interrupt(attempt.lane());
     drop(attempt);
-    if (was_chosen || (broke && chosen_ == nullptr && handover_.has_remains())) begin_round();
+    if (broke && chosen_ == nullptr && handover_.has_remains()) begin_round();
     advance_soon();
   });
 }
@@ -126,7 +128,7 @@ bool Failover::call_peer() {
   const auto now = ucs::Clock::now();
   while (!connected && route_ && route_->next_traits() != nullptr && (latest_call_ == nullptr || now >= next_call_)) {
     latest_call_ = nullptr;
-    auto lane = route_->connect_next(Failovers::new_pair());
+    HeldLane lane(worker_.discards(), *route_, Failovers::new_pair());
     if (!lane) continue;
     latest_call_ = &Attempt::call(worker_, std::move(lane), *this);
     attempts_.push_back(*latest_call_);
@@ -179,6 +181,10 @@ void Failover::give_in() {
 bool Failover::leads() const { return worker_.id().uid < endpoint_.key().peer; }
 
 uint64_t Failovers::new_pair() { return ucs::random_word() >> 3 | uint64_t{1} << 61; }
+
+void Failovers::adopt(std::unique_ptr<uct::Lane> lane, uint64_t peer) {
+  unnamed_.push_back(Attempt::answer(worker_, {worker_.discards(), std::move(lane)}, peer));
+}
 
 void Failovers::drop_unnamed() {
   while (!unnamed_.empty()) unnamed_.front().retire();

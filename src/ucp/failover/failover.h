@@ -89,9 +89,7 @@ class Failovers : ucs::Pinned {
   static bool is_attempt(uint64_t pair) { return pair >> 61 == 1; }
   static uint64_t new_pair();
 
-  void adopt(std::unique_ptr<uct::Lane> lane, uint64_t peer) {
-    unnamed_.push_back(Attempt::answer(worker_, std::move(lane), peer));
-  }
+  void adopt(std::unique_ptr<uct::Lane> lane, uint64_t peer);
   void drop_unnamed();
 
   // Advances it every half of a head_start(), while it lasts.

@@ -8,6 +8,12 @@ class DirectAccess : public Question, protected uct::Completion {
  public:
   bool ignores_hold() const override { return true; }
 
+  // No count shows that it was lost, and a piece of a longer access has no request.
+  void finish(ucs_status_t status) override {
+    if (!observed() && status != UCS_ERR_CANCELED) endpoint().rma().note_fault(status);
+    Task::finish(status);
+  }
+
  protected:
   DirectAccess(Endpoint& endpoint, const Target& target)
       : Question(endpoint), token_(target.key.token()), address_(target.address), key_(target.key.registration()) {

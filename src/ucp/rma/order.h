@@ -60,7 +60,7 @@ class RmaOrder {
   uint64_t unanswered_sent = 0;
   uint64_t unanswered_taken = 0;
 
-  // Short puts may go as a direct lane's writes, of which only the lane knows whether they have landed.
+  // Short puts may go as a direct lane's writes, which are not counted here.
   bool may_write_directly = false;
 
   // A failure that no request reports, kept for the next flush.
@@ -70,9 +70,8 @@ class RmaOrder {
   ucs_status_t take_fault() { return std::exchange(fault_, UCS_OK); }
 
   // The lane has ended, so what is unconfirmed may be lost.
-  void abandon(ucs_status_t status, bool lane_flushed) {
-    const bool lost = !all_confirmed() || (may_write_directly && !lane_flushed);
-    if (lost && status != UCS_ERR_CANCELED) note_fault(status);
+  void abandon(ucs_status_t status, bool writes_in_doubt) {
+    if ((writes_in_doubt || !all_confirmed()) && status != UCS_ERR_CANCELED) note_fault(status);
     confirmed_ = issued_;
     ++mapped_waiting;  // For good.
   }

@@ -56,10 +56,11 @@ class Questions {
   }
   std::span<std::byte> landing() { return empty() || target_is_away() ? std::span<std::byte>() : oldest().landing(); }
 
-  // For a target that has taken everything before them, and will never answer.
-  void answer_flushes() {
+  // For a target that will never answer. `has_taken_all` is asked each time, since a callback may send more.
+  template <typename Condition>
+  void answer_flushes(Condition has_taken_all) {
     debts_.forgive();
-    while (!empty() && oldest().only_confirms()) on_answer(UCS_OK, 0);
+    while (!empty() && oldest().only_confirms() && has_taken_all()) on_answer(UCS_OK, 0);
   }
 
   unsigned finish_unaided(uct::Lane* const& lane, bool only_if_silent) {
