@@ -16,6 +16,7 @@ constexpr uint64_t kLongSeeds = 1'000'000;
 // Any thousand seeds reach each of these, or else the simulation has lost its teeth.
 constexpr std::array kExpected{"calls joined",
                                "datagrams resent",
+                               "deaths timed",
                                "direct accesses refused",
                                "direct gets",
                                "direct puts",

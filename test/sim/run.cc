@@ -174,6 +174,8 @@ class World : ucs::Pinned {
     } else if (choice == 6 && weather_.crashes && process.is_alive()) {
       trace("host {} crashes", process.host());
       network_.crash(process.host(), one_in(2) ? Machine::Life::kKilled : Machine::Life::kUnplugged);
+      const bool refuses = machine.life == Machine::Life::kKilled && media_.back() == kSocket;
+      for (const Side* side : process.sides) side->peer().expect_error_soon(refuses);
       process.destroy();
     } else if (choice == 7 && weather_.destroys && process.is_alive()) {
       process.destroy();

@@ -46,6 +46,7 @@ ucp::EndpointUser Side::user() {
     require(++side.errors_ == 1, "an error callback ran twice");
     require(side.state_ == State::kOpen, "an error callback ran for an endpoint that is not open");
     require(side.is_excused(), "side {} failed with no fault to blame", side.number_);
+    require(kernel.now <= side.error_due_, "side {} heard too late that its peer had crashed", side.number_);
     if (side.process_.is_alive() && one_in(2)) side.close(one_in(2));
   };
   return {{on_error, this}, handles_errors_, {}};
@@ -86,6 +87,15 @@ void Side::open_as_server(Medium medium) {
   peer_->call_ = &link;
   state_ = peer_->state_ = State::kOpen;
   exclusive_ = peer_->exclusive_ = true;
+}
+
+// One timeout to notice, and another to look for a way round unless the last transport is refused.
+void Side::expect_error_soon(bool socket_refuses) {
+  if (!process_.is_alive() || state_ != State::kOpen || Network::current().faults.stalls) return;
+  const ucp::Endpoint& endpoint = ucp::Endpoint::of(endpoint_);
+  if (endpoint.lane() == nullptr || endpoint.lane()->identity() == 0 || endpoint.route() == nullptr) return;
+  tally("deaths timed");
+  error_due_ = kernel.now + kPeerTimeout * (socket_refuses && !Network::current().faults.partitions ? 25 : 37) / 16;
 }
 
 // Something has happened after which the two ends need not agree on anything.

@@ -24,6 +24,8 @@ class Side : ucs::Pinned {
   void open();
   // As a client that has called a listener, and the server that accepts it.
   void open_as_server(Medium medium);
+  // The peer's process has just crashed.
+  void expect_error_soon(bool socket_refuses);
   void flush();
   static void flush_worker(Process& process);
   void close(bool force);
@@ -114,6 +116,7 @@ class Side : ucs::Pinned {
   bool forced_ = false;
   bool flush_failed_ = false;
   unsigned errors_ = 0;
+  Time error_due_ = Time::max();
 
   std::list<Message> messages_;
   std::vector<Message*> tags_, ams_;  // That this side sent.

@@ -125,7 +125,9 @@ ucs_status_t Endpoint::connect() noexcept {
 
 void Endpoint::on_failure(ucs_status_t status, std::string_view reason) {
   fail_if_throws([&] {
-    if (status == UCS_ERR_UNREACHABLE && route_) {
+    const bool broke_while_connecting =
+        status == UCS_ERR_ENDPOINT_TIMEOUT && lane_->traits().salvageable && lane_->identity() == 0;
+    if ((status == UCS_ERR_UNREACHABLE || broke_while_connecting) && route_) {
       route_->note_failure(lane_->traits(), reason);
       discard_lane(uct::FlushMode::kCancel);
       connect();

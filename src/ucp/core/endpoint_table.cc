@@ -1,12 +1,13 @@
 #include "ucp/core/endpoint_table.h"
 
+#include "ucp/core/worker.h"
 #include "uct/self/self.h"
 
 namespace ucp {
 namespace {
 
 constexpr size_t kGravesAlwaysKept = 1024;
-constexpr std::chrono::minutes kLeastTimeInGrave{1};
+constexpr int kTimeoutsInGrave = 6;
 
 }  // namespace
 
@@ -102,7 +103,10 @@ void EndpointTable::bury(Endpoint& endpoint) {
   const auto now = ucs::Clock::now();
   unpair(endpoint);
   graves_.push_back({endpoint.id(), now});
-  for (; graves_.size() > kGravesAlwaysKept && now - graves_.front().since > kLeastTimeInGrave; graves_.pop_front()) {
+  const auto is_old = [&](const Grave& grave) {
+    return (now - grave.since) / kTimeoutsInGrave > worker_.settings().peer_timeout;
+  };
+  for (; graves_.size() > kGravesAlwaysKept && is_old(graves_.front()); graves_.pop_front()) {
     if (Endpoint* oldest = find(graves_.front().id)) destroy(*oldest);
   }
 }

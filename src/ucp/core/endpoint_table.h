@@ -54,7 +54,7 @@ class EndpointTable : ucs::Pinned {
   void unpair(Endpoint& endpoint);
   void destroy(Endpoint& endpoint);
   // For one that has ended, and that the user knows only as a reply endpoint and so may never close. It is destroyed
-  // when it has been dead for a minute and more than a thousand others have died after it.
+  // when it has been dead for six peer timeouts and 1,024 others have died after it.
   void bury(Endpoint& endpoint);
 
  private:

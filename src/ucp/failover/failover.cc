@@ -90,7 +90,8 @@ void Failover::on_failure(Attempt& attempt, ucs_status_t status, std::string_vie
     const bool was_chosen = &attempt == chosen_;
     if (was_chosen) handover_.interrupt(attempt.lane());
     const bool has_successor = handover_.standing().successor.lane != 0;
-    const bool broke = attempt.connected && (status != UCS_ERR_CONNECTION_RESET || (was_chosen && has_successor));
+    const bool had_connected = attempt.connected || attempt.lane().identity() != 0;
+    const bool broke = had_connected && (status != UCS_ERR_CONNECTION_RESET || (was_chosen && has_successor));
     if (status == UCS_ERR_CONNECTION_RESET) status_ = status;
     if (route_) route_->note_failure(attempt.lane().traits(), reason);
     drop(attempt);
