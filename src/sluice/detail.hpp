@@ -1,0 +1,236 @@
+// The state behind the owners, which is here only so that the data path can be inlined. Not for users.
+//
+// Each object counts its holders, and holds what it stands on, so owners may be destroyed in any order. The counts are
+// not atomic: a worker and all that comes from it belong to one thread at a time.
+#pragma once
+
+#include <ucp/api/ucp.h>
+#include <sluice/status.hpp>
+
+#include <exception>
+#include <functional>
+#include <unordered_map>
+
+#pragma GCC visibility push(default)
+namespace sluice {
+
+class Message;
+
+namespace detail {
+
+class WorkerCore;
+
+// A place in a circular list, or the head of one.
+class Link {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  ~Link() { unlink(); }
+
+  bool alone() const { return next_ == this; }
+  Link* next() const { return next_; }
+  void unlink() {
+    next_->previous_ = previous_;
+    previous_->next_ = next_;
+    next_ = previous_ = this;
+  }
+  // Moves `item` to the end of this list.
+  void push_back(Link& item) {
+    item.unlink();
+    item.previous_ = std::exchange(previous_, &item);
+    item.previous_->next_ = &item;
+    item.next_ = this;
+  }
+
+ private:
+  Link* next_ = this;
+  Link* previous_ = this;
+};
+
+// Work that runs after libucp's progress call has returned, and so is free to wait.
+class Deferred : public Link {
+ public:
+  virtual ~Deferred() = default;
+  virtual void run() = 0;
+};
+
+// Runs once a request has finished.
+class Waiter : public Deferred {
+ public:
+  ~Waiter() override { stop_listening(); }
+  virtual bool finished() = 0;
+  // Makes it finish now.
+  virtual void abandon() = 0;
+
+  // A request's user area points at its waiter.
+  void listen(WorkerCore& worker, void* request);
+  void stop_listening() {
+    if (area_ != nullptr) *std::exchange(area_, nullptr) = nullptr;
+  }
+  static void notify(void* request, ucs_status_t status, void* user_data);
+
+ private:
+  WorkerCore* worker_ = nullptr;
+  Waiter** area_ = nullptr;
+};
+
+// What a request is posted on.
+class Owner {
+ public:
+  explicit Owner(WorkerCore& worker) : worker_(worker) {}
+  Owner(const Owner&) = delete;
+  virtual ~Owner() = default;
+
+  WorkerCore& worker() const { return worker_; }
+  // Makes its requests finish, whatever the peer does. False if it cannot.
+  virtual bool abort() { return false; }
+
+  void hold() { ++holders_; }
+  void release() {
+    if (--holders_ == 0) destroy();
+  }
+
+ private:
+  void destroy();
+
+  WorkerCore& worker_;
+  size_t holders_ = 0;
+};
+
+template <typename T>
+class Ref {
+ public:
+  Ref() = default;
+  explicit Ref(T& object) : object_(&object) { object.hold(); }
+  Ref(Ref&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+  Ref& operator=(Ref other) noexcept { return std::swap(object_, other.object_), *this; }
+  ~Ref() {
+    if (object_ != nullptr) object_->release();
+  }
+
+  explicit operator bool() const { return object_ != nullptr; }
+  T& operator*() const { return *object_; }
+  T* operator->() const { return object_; }
+
+ private:
+  T* object_ = nullptr;
+};
+
+// Paces a wait: it spins while there is traffic, and then sleeps. The clock is first read when the wait is not short.
+class Pacer {
+ public:
+  Pacer(WorkerCore& worker, Duration timeout) : worker_(worker), timeout_(timeout) {}
+
+  // Accounts for one progress call. False once the time is up.
+  bool carry_on(unsigned events) {
+    effort_ += events != 0 ? kBusyTurn : 1;
+    events_ |= events;
+    return effort_ < kBetweenPauses || pause();
+  }
+
+ private:
+  static constexpr unsigned kBusyTurn = 16, kBetweenPauses = 128;
+
+  bool pause();
+
+  WorkerCore& worker_;
+  Duration timeout_;
+  unsigned effort_ = 0, events_ = 0;
+  Deadline deadline_{}, sleep_at_{};
+};
+
+class WorkerCore final : public Owner {
+ public:
+  WorkerCore(std::shared_ptr<ucp_context> context, bool may_sleep);
+  ~WorkerCore() override;
+
+  unsigned progress() {
+    const unsigned events = ucp_worker_progress(handle);
+    return attention_ ? events + run_deferred() : events;
+  }
+
+  template <typename Condition>
+  ucs_status_t run_until(Condition done, Duration timeout) {
+    if (in_handler_) return done() ? UCS_OK : UCS_ERR_BUSY;
+    const Ref<WorkerCore> held(*this);
+    for (Pacer pacer(*this, timeout);;) {
+      const unsigned events = progress();
+      if (done()) return UCS_OK;
+      if (!pacer.carry_on(events)) return UCS_ERR_TIMED_OUT;
+    }
+  }
+
+  // For destructors: progress that runs nothing deferred.
+  bool run_quietly_until(const std::function<bool()>& done, Duration timeout);
+  // False if there is work, or the worker cannot sleep. Otherwise sleep() may follow, from any thread.
+  bool arm();
+  void sleep(Deadline deadline) const;
+  void signal() const;
+
+  void defer(Deferred& work);
+  // False if the waiter's request has been made to finish instead, as the worker is closing.
+  bool watch(Waiter& waiter, void* request, bool notifies);
+  ucs_status_t set_handler(uint16_t id, std::function<void(const Message&)> handler);
+  // Drops the user's handlers and ends all that waits, since these may hold the worker.
+  void close();
+
+  bool in_handler() const { return in_handler_; }
+  // Callbacks cost time, so requests get one only once the program has shown that it wants to be told.
+  bool notifying() const { return params.op_attr_mask != 0; }
+
+  ucp_worker_h handle = nullptr;
+  ucp_request_param_t params{};
+  size_t backlog = 0;  // Of all endpoints.
+
+ private:
+  struct Handler {
+    WorkerCore* worker = nullptr;
+    std::function<void(const Message&)> function;
+  };
+
+  static ucs_status_t on_message(void* arg, const void* header, size_t header_length, void* data, size_t length,
+                                 const ucp_am_recv_param_t* param);
+  unsigned run_deferred();
+
+  bool attention_ = false;
+  bool in_handler_ = false;
+  bool closed_ = false;
+  int event_fd_ = -1;
+  Link due_, listening_, polled_;
+  std::exception_ptr escaped_;
+  std::unordered_map<uint16_t, Handler> handlers_;
+  std::shared_ptr<ucp_context> context_;
+};
+
+class EndpointCore final : public Owner, Deferred {
+ public:
+  EndpointCore(WorkerCore& worker, ucp_ep_params_t params);
+  ~EndpointCore() override;
+  bool abort() override;
+  void set_failure_handler(std::function<void(Status)> handler);
+
+  ucp_ep_h handle = nullptr;  // Null once aborted.
+  ucs_status_t status = UCS_OK;
+  std::shared_ptr<size_t> backlog = std::make_shared<size_t>();  // Posted messages may outlive the endpoint.
+
+ private:
+  void run() override;
+
+  Ref<WorkerCore> held_;
+  std::function<void(Status)> on_failure_;
+};
+
+class RemoteCore final : public Owner {
+ public:
+  explicit RemoteCore(EndpointCore& to) : Owner(to.worker()), endpoint(to) {}
+  ~RemoteCore() override;
+  bool abort() override { return endpoint->abort(); }
+
+  Ref<EndpointCore> endpoint;
+  ucp_rkey_h key = nullptr;
+  uint64_t base = 0, size = 0;
+};
+
+}  // namespace detail
+}  // namespace sluice
+#pragma GCC visibility pop

@@ -1,0 +1,128 @@
+// Endpoints, and the active messages that arrive through them.
+#pragma once
+
+#include <sluice/memory.hpp>
+
+#pragma GCC visibility push(default)
+namespace sluice {
+
+namespace detail {
+
+inline constexpr uint32_t kMessageFlags =
+    UCP_AM_SEND_FLAG_REPLY | UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_COPY_HEADER;
+
+Status post_copy(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id, Bytes header,
+                 Bytes data);
+
+inline Status post(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id, Bytes header,
+                   Bytes data) {
+  static constexpr ucp_request_param_t kAtOnce = [] {
+    ucp_request_param_t params{};
+    params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+    params.flags = kMessageFlags;
+    return params;
+  }();
+  const ucs_status_t status =
+      UCS_PTR_RAW_STATUS(ucp_am_send_nbx(to, id, header.data(), header.size(), data.data(), data.size(), &kAtOnce));
+  return status == UCS_ERR_NO_RESOURCE ? post_copy(worker, to, backlog, id, header, data) : Status(status);
+}
+
+}  // namespace detail
+
+// Names a connection while it is open.
+using PeerId = const void*;
+
+// An active message. It and its bytes last until the handler returns.
+class Message {
+ public:
+  Message(const Message&) = delete;
+
+  Bytes header() const { return header_; }
+  Bytes data() const { return data_; }
+  // The id() of the endpoint that it came through.
+  PeerId sender() const { return sender_; }
+  // As Endpoint::post(), to the sender.
+  Status reply(uint16_t id, Bytes header, Bytes data = {}) const {
+    return sender_ != nullptr ? detail::post(worker_, sender_, nullptr, id, header, data) : UCS_ERR_NOT_CONNECTED;
+  }
+
+ private:
+  friend class detail::WorkerCore;
+
+  Message(detail::WorkerCore& worker, ucp_ep_h sender, Bytes header, Bytes data)
+      : worker_(worker), sender_(sender), header_(header), data_(data) {}
+
+  detail::WorkerCore& worker_;
+  ucp_ep_h sender_;
+  Bytes header_, data_;
+};
+
+// A connection, which may be used before it is established. When the peer dies, its requests fail.
+// Destroying it closes the connection once its requests and RemoteMemory are gone, and what was sent has left.
+class Endpoint {
+ public:
+  Endpoint() = default;
+  explicit Endpoint(detail::EndpointCore& core) : core_(core) {}
+  Endpoint(Endpoint&&) noexcept = default;
+  Endpoint& operator=(Endpoint other) noexcept { return std::swap(core_, other.core_), *this; }
+  ~Endpoint() {
+    if (core_) core_->set_failure_handler(nullptr);
+  }
+
+  // A tagged message, for Worker::receive().
+  Request send(Bytes data, Tag tag) {
+    if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
+    return track(ucp_tag_send_nbx(core_->handle, data.data(), data.size(), tag, &core_->worker().params));
+  }
+
+  // The byte stream. read() fills the buffer, and read_some() takes at least one byte.
+  Request write(Bytes data) {
+    if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
+    return track(ucp_stream_send_nbx(core_->handle, data.data(), data.size(), &core_->worker().params));
+  }
+  Receive read(MutableBytes buffer) { return read_stream(buffer, UCP_STREAM_RECV_FLAG_WAITALL); }
+  Receive read_some(MutableBytes buffer) { return read_stream(buffer, 0); }
+
+  // An active message, for Worker::on_message(). It never waits: what cannot leave at once is copied.
+  Status post(uint16_t id, Bytes header, Bytes data = {}) {
+    if (!open()) return UCS_ERR_NOT_CONNECTED;
+    return detail::post(core_->worker(), core_->handle, core_->backlog, id, header, data);
+  }
+  // The memory that those copies take.
+  size_t backlog() const { return core_ ? *core_->backlog : 0; }
+
+  // Takes a peer's Memory::key().
+  Result<RemoteMemory> attach(Bytes key);
+
+  // Ready once the connection is established, messages have left, and puts have arrived.
+  Request flush() {
+    if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
+    return {ucp_ep_flush_nbx(core_->handle, &core_->worker().params), *core_, detail::Kind::kWithoutBuffer};
+  }
+  // Flushes, and leaves this object empty.
+  Request close() { return Endpoint(std::move(*this)).flush(); }
+  // Cuts the connection now. Its requests end with UCS_ERR_CANCELED.
+  void abort() {
+    if (core_) core_->abort();
+  }
+
+  // An error once the connection has ended.
+  Status status() const { return core_ ? core_->status : UCS_ERR_NOT_CONNECTED; }
+  // Runs once, from progress, if the peer closes, dies or cannot be reached. It may destroy the endpoint.
+  void on_failure(std::function<void(Status)> handler) {
+    if (core_) core_->set_failure_handler(std::move(handler));
+  }
+
+  PeerId id() const { return handle(); }
+  ucp_ep_h handle() const { return core_ ? core_->handle : nullptr; }
+
+ private:
+  bool open() const { return handle() != nullptr; }
+  Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
+  Receive read_stream(MutableBytes buffer, uint32_t flags);
+
+  detail::Ref<detail::EndpointCore> core_;
+};
+
+}  // namespace sluice
+#pragma GCC visibility pop

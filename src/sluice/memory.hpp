@@ -1,0 +1,89 @@
+// Memory that peers may access, and a peer's view of it.
+#pragma once
+
+#include <sluice/bytes.hpp>
+#include <sluice/request.hpp>
+
+#pragma GCC visibility push(default)
+namespace sluice {
+
+// What peers may do.
+enum class Access : uint8_t { kRead, kWrite, kReadWrite };
+
+// Comes from a Context, and may be used on any thread. Once it is destroyed, peers' accesses are refused.
+class Memory {
+ public:
+  Memory() = default;
+
+  MutableBytes bytes() const { return handle_ ? bytes_ : MutableBytes(); }
+  // For a peer's Endpoint::attach(). Whoever has it has the access.
+  std::string key() const;
+
+ private:
+  friend class Context;
+
+  struct Unmap {
+    void operator()(ucp_mem_h handle) const;
+    std::shared_ptr<ucp_context> context;
+  };
+
+  std::unique_ptr<ucp_mem, Unmap> handle_;
+  MutableBytes bytes_;
+};
+
+// Comes from Endpoint::attach(), and keeps that connection open. An access past the end gives UCS_ERR_OUT_OF_RANGE.
+class RemoteMemory {
+ public:
+  RemoteMemory() = default;
+
+  size_t size() const { return core_ ? core_->size : 0; }
+
+  // When it is ready the buffer is free. The data has arrived after Endpoint::flush().
+  Request put(size_t offset, Bytes data) {
+    if (!allows(offset, data.size())) return refusal();
+    return track(ucp_put_nbx(core_->endpoint->handle, data.data(), data.size(), core_->base + offset, core_->key,
+                             &core_->worker().params));
+  }
+
+  Request get(size_t offset, MutableBytes buffer) {
+    if (!allows(offset, buffer.size())) return refusal();
+    return track(ucp_get_nbx(core_->endpoint->handle, buffer.data(), buffer.size(), core_->base + offset, core_->key,
+                             &core_->worker().params));
+  }
+
+  // On an aligned word. `previous` is the request's buffer.
+  Request fetch_add(size_t offset, uint64_t addend, uint64_t& previous) {
+    return atomic(UCP_ATOMIC_OP_ADD, offset, addend, previous);
+  }
+
+  Request compare_swap(size_t offset, uint64_t expected, uint64_t desired, uint64_t& previous) {
+    previous = desired;
+    return atomic(UCP_ATOMIC_OP_CSWAP, offset, expected, previous);
+  }
+
+ private:
+  friend class Endpoint;
+
+  bool allows(size_t offset, size_t length) const {
+    return core_ && core_->endpoint->handle != nullptr && offset <= core_->size && length <= core_->size - offset;
+  }
+  Request refusal() const {
+    return Request(core_ && core_->endpoint->handle != nullptr ? UCS_ERR_OUT_OF_RANGE : UCS_ERR_NOT_CONNECTED);
+  }
+  Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
+
+  Request atomic(ucp_atomic_op_t operation, size_t offset, uint64_t operand, uint64_t& reply) {
+    if (!allows(offset, sizeof operand)) return refusal();
+    ucp_request_param_t params = core_->worker().params;
+    params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+    params.datatype = ucp_dt_make_contig(sizeof operand);
+    params.reply_buffer = &reply;
+    return track(
+        ucp_atomic_op_nbx(core_->endpoint->handle, operation, &operand, 1, core_->base + offset, core_->key, &params));
+  }
+
+  detail::Ref<detail::RemoteCore> core_;
+};
+
+}  // namespace sluice
+#pragma GCC visibility pop
