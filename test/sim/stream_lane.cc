@@ -85,6 +85,7 @@ class StreamLane final : public SimLane {
 
   unsigned receive(bool everything) override {
     unsigned events = 0;
+    batch_owner_ = link_.medium != kShared && one_in(2) ? &owner() : nullptr;
     const size_t most = everything || one_in(2) ? SIZE_MAX : between(1, 3);
     for (; events < most && is_listening() && theirs_.delivered != theirs_.arrived; ++events) {
       const std::byte* record = &theirs_.sent[theirs_.delivered];
@@ -96,19 +97,22 @@ class StreamLane final : public SimLane {
     return events;
   }
 
+  // A lane need not notice a new owner until it has delivered what it read at once.
+  uct::LaneOwner& reader() const { return batch_owner_ != nullptr ? *batch_owner_ : owner(); }
+
   void deliver(const Header& header, ucs::Bytes payload) {
     if (header.kind != uct::kBulk || payload.size() <= traits().max_record)
-      return owner().on_record(header.kind, header.word, payload);
+      return reader().on_record(header.kind, header.word, payload);
     while (!payload.empty() && is_listening()) {
       ucs::Bytes piece = payload.first(between(1, payload.size()));
-      if (const auto place = owner().landing(header.word); !place.empty()) {
+      if (const auto place = reader().landing(header.word); !place.empty()) {
         require_lent(place);
         piece = piece.first(std::min(piece.size(), place.size()));
         ucs::copy(place.data(), piece);
         piece = place.first(piece.size());
       }
       payload = payload.subspan(piece.size());
-      owner().on_record(header.kind, header.word, piece);
+      reader().on_record(header.kind, header.word, piece);
     }
   }
 
@@ -150,6 +154,7 @@ class StreamLane final : public SimLane {
   }
 
   std::list<Access> accesses_;
+  uct::LaneOwner* batch_owner_ = nullptr;
 };
 
 }  // namespace

@@ -12,6 +12,8 @@ class Discard final : public ucs::Link<>, uct::LaneOwner, uct::Pending, uct::Com
 
   std::unique_ptr<uct::Lane>& lane() { return lane_; }
 
+  const Survivor* survivor() const { return survivor_; }
+
   void begin(uct::FlushMode mode, Survivor* survivor) {
     survivor_ = survivor;
     lane_->pending_purge([](uct::Pending& /*waiter*/) {});
@@ -125,8 +127,11 @@ void Discards::leave_lingering() {
   }
 }
 
-void Discards::cancel_all() {
-  for (ucs::Link<>& discard : all_) static_cast<Discard&>(discard).cancel();
+void Discards::cancel_all(const Survivor* only_of) {
+  for (ucs::Link<>& link : all_) {
+    auto& discard = static_cast<Discard&>(link);
+    if (only_of == nullptr || discard.survivor() == only_of) discard.cancel();
+  }
 }
 
 void Discards::abandon_all() {

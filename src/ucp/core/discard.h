@@ -43,8 +43,8 @@ class Discards : ucs::Pinned {
 
   // Destroys now the draining lanes whose transports will finish the job.
   void leave_lingering();
-  // Stops waiting for peers.
-  void cancel_all();
+  // Stops waiting for peers: all of them, or those of one survivor.
+  void cancel_all(const Survivor* only_of = nullptr);
   // Stops waiting for the lanes too, and destroys them now.
   void abandon_all();
 

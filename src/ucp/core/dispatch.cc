@@ -55,6 +55,8 @@ void Endpoint::on_express(uct::RingReader& ring) {
 }
 
 [[gnu::cold]] void Endpoint::fail_on_exception() noexcept {
+  // A lane that drains may still be delivering, and nothing may follow a record that was lost.
+  if (discards_ != 0 && status_ != UCS_OK) worker_.discards().cancel_all(this);
   try {
     throw;
   } catch (const ucs::Error& error) {

@@ -96,7 +96,8 @@ void Endpoint::use_held_lane() {
 void Endpoint::on_address(ucs::Bytes packed) {
   Address address(packed);
   wire::expect(address.worker().uid == key_.peer);
-  if (!route_) route_ = std::make_unique<Route>(worker_, std::move(address), lane_->traits().transport);
+  if (!route_ && lane_ != nullptr)
+    route_ = std::make_unique<Route>(worker_, std::move(address), lane_->traits().transport);
 }
 
 void Endpoint::await_server(std::unique_ptr<uct::Lane> temporary) {

@@ -34,13 +34,16 @@ void Attempt::retire() {
   worker_.defer_cleanup(*this);
 }
 
-HeldLane Attempt::take_lane() {
+void Attempt::give_lane_to(Endpoint& endpoint) {
   HeldLane lane = std::move(lane_);
   retire();
-  return lane;
+  heir_ = &endpoint;
+  endpoint.carry_on(std::move(lane));
 }
 
 void Attempt::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
+  // A lane may keep to one owner for all that it has read at once.
+  if (!lane_) return heir_ != nullptr ? heir_->handle(kind, word, payload) : void();
   if (failover_ != nullptr) return failover_->on_record(*this, kind, word, payload);
   wire::Standing named{};
   kind == wire::kResume&& ucs::take(payload, named) ? join(word, named) : retire();

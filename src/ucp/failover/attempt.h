@@ -8,6 +8,7 @@
 
 namespace ucp {
 
+class Endpoint;
 class Failover;
 
 // Owns itself.
@@ -22,9 +23,9 @@ class Attempt final : public ucs::Link<>, uct::LaneOwner, uct::Pending, ucs::Cal
   // If it returns false, the failover is advanced when there is room.
   bool send(wire::Kind kind, uint64_t word, ucs::Bytes payload);
 
-  // Ends it, and cancels the lane unless that was taken.
+  // Each ends it. The first cancels the lane.
   void retire();
-  HeldLane take_lane();
+  void give_lane_to(Endpoint& endpoint);
 
   bool connected = false;  // It has carried the name of the broken lane.
   // The peer's kStanding, until it is acted on.
@@ -43,6 +44,7 @@ class Attempt final : public ucs::Link<>, uct::LaneOwner, uct::Pending, ucs::Cal
   Worker& worker_;
   HeldLane lane_;
   Failover* failover_ = nullptr;
+  Endpoint* heir_ = nullptr;
   uint64_t peer_ = 0;
 };
 

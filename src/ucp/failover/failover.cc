@@ -110,7 +110,7 @@ void Failover::advance() {
   if (!handover_.is_done()) return;
   ucs::log::warn("the path to {} broke ({}); going on over {}/{}", endpoint_.peer_name(), story_,
                  chosen_->lane().traits().transport, chosen_->lane().traits().device);
-  endpoint_.carry_on(std::exchange(chosen_, nullptr)->take_lane());
+  std::exchange(chosen_, nullptr)->give_lane_to(endpoint_);
 }
 
 // A side that has no address can only wait, for as long as the other may take to notice and to call.

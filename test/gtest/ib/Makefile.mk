@@ -23,7 +23,8 @@ API_TEST_FILES += \
 	test/gtest/ib/api/fabric_test.cc \
 	test/gtest/ib/api/limits_test.cc \
 	test/gtest/ib/api/testbed.cc \
-	test/gtest/ib/api/testbed.h
+	test/gtest/ib/api/testbed.h \
+	test/gtest/ucp/failover_test.cc
 endif
 
 TEST_VERBS_FILES = \

@@ -18,6 +18,7 @@ API_TEST_FILES = \
 	test/gtest/ucp/bad_input_test.cc \
 	test/gtest/ucp/close_test.cc \
 	test/gtest/ucp/datatype_test.cc \
+	test/gtest/ucp/failure_test.cc \
 	test/gtest/ucp/huge_test.cc \
 	test/gtest/ucp/listener_test.cc \
 	test/gtest/ucp/load_test.cc \
