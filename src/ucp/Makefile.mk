@@ -19,6 +19,7 @@ CORE_FILES += \
 	src/ucp/cm/client.h \
 	src/ucp/cm/conn_request.cc \
 	src/ucp/cm/conn_request.h \
+	src/ucp/cm/desk.cc \
 	src/ucp/cm/desk.h \
 	src/ucp/cm/listener.cc \
 	src/ucp/cm/listener.h \

@@ -7,6 +7,7 @@
 
 #include "ucs/log/sink.h"
 #include "ucs/sys/descriptor.h"
+#include "uct/connector.h"
 #include "uct/registry.h"
 #include "uct/transport.h"
 
@@ -37,6 +38,7 @@ inline void adopt_process_state(const ProcessState& state) {
 struct Module {
   uint64_t version = kModuleVersion;             // First in every version. Nothing else is read unless it matches.
   std::span<const Component* const> components;  // Best first.
+  OpenConnector rdmacm = nullptr;
   // Called before any transport is opened. libuct, which only lists devices and may be unloaded, never calls it.
   void (*join)(const ProcessState& state) = adopt_process_state;
 };

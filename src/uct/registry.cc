@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ucs/util/error.h"
 #include "uct/module_loader.h"
 #include "uct/self/self.h"
 #include "uct/shm/transport.h"
@@ -53,6 +54,18 @@ std::vector<Selected> select_components(const ucs::Settings& settings) {
     if (!devices.empty()) selected.push_back({component, std::move(devices)});
   }
   return selected;
+}
+
+std::unique_ptr<Connector> open_rdmacm(Host& host) {
+  ucs::Settings settings = host.settings();
+  if (!settings.sockaddr_transports.is_all()) settings.transports = {};  // It is wanted for its own sake.
+  const FoundModules modules = modules_for(settings);
+  for (const Module* module : modules.loaded) {
+    if (module->rdmacm == nullptr) continue;
+    share_process_state(*module);
+    return module->rdmacm(host);
+  }
+  throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", modules.excuses.empty() ? "no module provides it" : modules.excuses[0]);
 }
 
 std::vector<Resource> list_resources(const ucs::Settings& settings) {

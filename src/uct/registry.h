@@ -11,6 +11,7 @@
 
 namespace uct {
 
+class Connector;
 class Host;
 class Transport;
 
@@ -40,6 +41,9 @@ struct Selected {
 
 // Best first.
 std::vector<Selected> select_components(const ucs::Settings& settings);
+
+// Throws UCS_ERR_UNREACHABLE, with the reason, if there is none to be had.
+std::unique_ptr<Connector> open_rdmacm(Host& host);
 
 struct Resource {
   std::string transport, device;

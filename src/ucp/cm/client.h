@@ -8,8 +8,12 @@
 #include "ucp/core/endpoint.h"
 #include "ucs/async/timer.h"
 #include "ucs/net/socket.h"
+#include "uct/connector.h"
 
 namespace ucp::cm {
+
+// A way to a listener, as UCX_SOCKADDR_TLS_PRIORITY names them.
+enum class Way { kTcp, kRdmacm };
 
 // Never waits for the server. Throws for a fault on this side.
 Endpoint& connect_to_listener(Worker& worker, const ucp_ep_params_t& params, EndpointUser user);
@@ -23,7 +27,7 @@ class ClientLane final : public uct::Lane, ucs::Callback {
   ~ClientLane() override { stop(); }
 
   uint64_t ticket() const { return ticket_; }
-  SocketEnds ends() const { return {ucs::SocketAddress::local_of(socket_.get()), server_}; }
+  SocketEnds ends() const { return {line_.local, server_}; }
   void serve(Endpoint& endpoint) { endpoint_ = &endpoint; }
   void give_way_to(std::unique_ptr<uct::Lane> lane, uint64_t server);
 
@@ -34,8 +38,12 @@ class ClientLane final : public uct::Lane, ucs::Callback {
   ucs_status_t pending_add(uct::Pending& pending) override;
 
  private:
-  bool try_request(ucs::Bytes request);
+  void dial();
+  void open_line();
+  void note_failure(int error, std::string_view reason);
+  bool try_request();
   void run() override;
+  void on_line_ended();
   void on_reply(const Reply& reply);
   void hang_up();
   void stop();
@@ -43,9 +51,14 @@ class ClientLane final : public uct::Lane, ucs::Callback {
 
   Worker& worker_;
   Endpoint* endpoint_ = nullptr;
-  ucs::SocketAddress server_;
+  ucs::SocketAddress server_, local_;
   uint64_t ticket_;
-  ucs::Descriptor socket_;
+  std::vector<std::byte> request_;
+  std::vector<Way> ways_;  // The present one, and those after it.
+  ucs_status_t status_ = UCS_ERR_UNREACHABLE;
+  std::string failures_;
+  uct::Line line_;
+  bool accepted_ = false;
   ucs::MessageReader reader_;
   std::optional<ucs::Watch> reply_watch_;
   std::optional<ucs::Timer> lane_deadline_;
@@ -53,6 +66,7 @@ class ClientLane final : public uct::Lane, ucs::Callback {
   // Under the service lock. The service thread sends the request if the socket was not connected at once,
   // or a client that goes away for a while would be dropped as a silent stranger.
   std::optional<ucs::Watch> request_watch_;
+  bool requested_ = false;
   int error_ = 0;
 };
 

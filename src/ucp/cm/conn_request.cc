@@ -16,13 +16,49 @@ bool has_left(int socket) {
   return recv(socket, &byte, 1, MSG_PEEK) >= 0 || errno != EAGAIN;
 }
 
+// If the client has gone, its lane will say so.
+void reply(const uct::Line& line, Verdict verdict, uint64_t server = 0) {
+  if (line.socket) ucs::send_whole(line.socket.get(), ucs::bytes_of(Reply{.verdict = verdict, .server = server}));
+}
+
+// Holds the line until the client has a lane, and tells it of each attempt.
+class AcceptedClient final : public Escort {
+ public:
+  AcceptedClient(Worker& worker, uct::Line line) : worker_(worker), line_(std::move(line)) {}
+
+  // This socket has come through whatever firewall lies between, which another might not.
+  bool has_way_by(uct::Transport& transport) const override { return !line_.state && as_tcp(transport) != nullptr; }
+
+  std::unique_ptr<uct::Lane> connect(uct::Transport& transport, uct::WorkerId client, uint64_t ticket,
+                                     ucs::Bytes address) override {
+    if (!line_.socket) throw ucs::Error(UCS_ERR_UNREACHABLE, "the client has stopped waiting");
+    if (has_way_by(transport)) {
+      watch_.reset();
+      reply(line_, Verdict::kOnThisSocket, worker_.id().uid);
+      return as_tcp(transport)->take_over(std::move(line_.socket));
+    }
+    watch_.emplace(worker_.reactor().poller(), line_.socket.get(), EPOLLIN, [this] {
+      if (!has_left(line_.socket.get())) return;
+      watch_.reset();
+      line_.socket = {};
+    });
+    std::unique_ptr<uct::Lane> lane = transport.connect(client, ticket, address);
+    reply(line_, Verdict::kOnOtherLane, worker_.id().uid);
+    return lane;
+  }
+
+  void on_none_left() override { reply(line_, Verdict::kNoTransport); }
+
+ private:
+  Worker& worker_;
+  uct::Line line_;
+  std::optional<ucs::Watch> watch_;
+};
+
 }  // namespace
 
-ConnRequest::ConnRequest(ucs::Descriptor socket, const Request& request, Address address)
-    : socket_(std::move(socket)),
-      ends_{ucs::SocketAddress::local_of(socket_.get()), ucs::SocketAddress::peer_of(socket_.get())},
-      request_(request),
-      address_(std::move(address)) {}
+ConnRequest::ConnRequest(uct::Line line, const Request& request, Address address)
+    : line_(std::move(line)), request_(request), address_(std::move(address)) {}
 
 std::unique_ptr<ConnRequest> ConnRequest::reclaim(ucp_conn_request_h handle) {
   ConnRequest& request = of(handle);
@@ -40,47 +76,22 @@ ucp_conn_request_h Undecided::lend(std::unique_ptr<ConnRequest> request) {
 
 Endpoint& ConnRequest::accept(Worker& worker, EndpointUser user) {
   const uct::LaneKey key{address_.worker().uid, as_ticket(request_.ticket)};
-  std::unique_ptr<uct::Lane> lane = has_left(socket_.get()) ? nullptr : make_lane(worker, key.pair);
-  Endpoint& endpoint = worker.endpoints().create_exclusive(key, ends_);
-  if (lane) {
-    endpoint.attach(std::move(lane));
-  } else {
-    endpoint.fail(UCS_ERR_CONNECTION_RESET, "it left before it was accepted");
+  const SocketEnds ends{line_.local, line_.remote};
+  std::unique_ptr<Route> route;
+  try {
+    if (!has_left(line_.socket.get())) {
+      route = std::make_unique<Route>(worker, address_, std::make_unique<AcceptedClient>(worker, std::move(line_)));
+    }
+  } catch (const ucs::Error& error) {
+    throw ucs::Error(error.status(), "the client at {}: {}", ends.remote.text(), error.what());
   }
-  endpoint.claim(std::move(user), nullptr);
+  Endpoint& endpoint = worker.endpoints().create_exclusive(key, ends);
+  if (!route) endpoint.fail(UCS_ERR_CONNECTION_RESET, "it left before it was accepted");
+  endpoint.claim(std::move(user), std::move(route));
+  endpoint.connect();
   return endpoint;
 }
 
-std::unique_ptr<uct::Lane> ConnRequest::make_lane(Worker& worker, uint64_t ticket) {
-  std::string reasons;
-  for (const auto& transport : worker.transports()) {
-    const char* name = transport->traits().transport;
-    ucs::Bytes address;
-    try {
-      if (!address_.find(name, address)) throw ucs::Error(UCS_ERR_UNREACHABLE, "the client does not offer it");
-      // This socket has come through whatever firewall lies between, which another might not.
-      if (auto* tcp = as_tcp(*transport)) {
-        reply(Verdict::kOnThisSocket, worker.id().uid);
-        return tcp->take_over(std::move(socket_));
-      }
-      const std::string obstacle = transport->obstacle(address_.worker().uid, address);
-      if (!obstacle.empty()) throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", obstacle);
-      std::unique_ptr<uct::Lane> lane = transport->connect(address_.worker(), ticket, address);
-      reply(Verdict::kOnOtherLane, worker.id().uid);
-      return lane;
-    } catch (const ucs::Error& error) {
-      reasons += fmt::format("{}: {}; ", name, error.what());
-    }
-  }
-  reply(Verdict::kNoTransport, 0);
-  throw ucs::Error(UCS_ERR_UNREACHABLE,
-                   "cannot reach {}: {}UCX_TLS and UCX_NET_DEVICES choose the transports at each end",
-                   ends_.remote.text(), reasons);
-}
-
-// If the client has gone, its lane will say so.
-void ConnRequest::reply(Verdict verdict, uint64_t server) const {
-  if (socket_) ucs::send_whole(socket_.get(), ucs::bytes_of(Reply{.verdict = verdict, .server = server}));
-}
+void ConnRequest::reject() const { reply(line_, Verdict::kRejected); }
 
 }  // namespace ucp::cm

@@ -7,7 +7,7 @@
 #include "ucp/cm/wire.h"
 #include "ucp/core/endpoint.h"
 #include "ucp/wireup/address.h"
-#include "ucs/sys/descriptor.h"
+#include "uct/connector.h"
 
 struct ucp_conn_request {};
 
@@ -17,28 +17,24 @@ class Undecided;
 
 class ConnRequest final : public ucp_conn_request, public ucs::Link<>, ucs::Pinned {
  public:
-  ConnRequest(ucs::Descriptor socket, const Request& request, Address address);
+  ConnRequest(uct::Line line, const Request& request, Address address);
 
   static ConnRequest& of(ucp_conn_request_h handle) { return *static_cast<ConnRequest*>(handle); }
   // Takes a handle back from the user.
   static std::unique_ptr<ConnRequest> reclaim(ucp_conn_request_h handle);
 
-  const ucs::SocketAddress& client_address() const { return ends_.remote; }
+  const ucs::SocketAddress& client_address() const { return line_.remote; }
   uint64_t client_id() const { return request_.client_id; }
 
   // Under that worker's Guard. Throws if there is no way to the client, who is told so. The endpoint of
   // a client that has left fails like that of any other.
   Endpoint& accept(Worker& worker, EndpointUser user);
-  void reject() const { reply(Verdict::kRejected, 0); }
+  void reject() const;
 
  private:
   friend class Undecided;
 
-  std::unique_ptr<uct::Lane> make_lane(Worker& worker, uint64_t ticket);
-  void reply(Verdict verdict, uint64_t server) const;
-
-  ucs::Descriptor socket_;
-  SocketEnds ends_;
+  uct::Line line_;
   Request request_;
   Address address_;
   Undecided* lender_ = nullptr;

@@ -1,5 +1,5 @@
-// A listening socket on a worker. Connections wait in a lobby until they have sent a whole request, so
-// the application never hears of strangers.
+// A worker's listener, by TCP and by librdmacm on one address and port. Connections wait in a lobby until they have
+// sent a whole request, so the application never hears of strangers.
 #pragma once
 
 #include <deque>
@@ -22,11 +22,13 @@ class Listener final : public ucp_listener, public ucs::Link<>, ucs::Callback {
   static Listener& of(ucp_listener_h handle) { return *static_cast<Listener*>(handle); }
 
   Worker& worker() const { return worker_; }
-  ucs::SocketAddress address() const { return ucs::SocketAddress::local_of(acceptor_.fd()); }
+  ucs::SocketAddress address() const { return address_; }
 
  private:
-  void admit(ucs::Descriptor socket);
-  bool hear(ucs::Descriptor& socket, ucs::MessageReader& reader);
+  void listen(const ucs::SocketAddress& wanted);
+  void listen_by_rdmacm();
+  void admit(uct::Line line);
+  bool hear(uct::Line& line, ucs::Descriptor& socket, ucs::MessageReader& reader);
   void run() override;
 
   Worker& worker_;
@@ -34,7 +36,9 @@ class Listener final : public ucp_listener, public ucs::Link<>, ucs::Callback {
   ucp_listener_accept_handler_t accept_handler_;
   std::deque<std::unique_ptr<ConnRequest>> arrived_;
   ucs::Lobby lobby_;
-  ucs::Acceptor acceptor_;
+  ucs::SocketAddress address_;
+  std::optional<ucs::Acceptor> acceptor_;
+  std::unique_ptr<uct::Connector::Port> rdma_port_;
 };
 
 }  // namespace ucp::cm

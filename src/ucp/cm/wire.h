@@ -1,5 +1,6 @@
 // What a client and a listener say to each other: a Request with the client's worker address behind it,
-// and, once the server's application has decided, a Reply.
+// and, once the server's application has decided, a Reply. Another follows kOnOtherLane if that lane cannot connect.
+// The client hangs up when it has a lane.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace ucp::cm {
 
-inline constexpr uint64_t kProtocol = 0x01'6e6f63'65636c73;  // "slcecon", version 1.
+inline constexpr uint64_t kProtocol = 0x02'6e6f63'65636c73;  // "slcecon", version 2.
 
 struct Request {
   uint64_t protocol = kProtocol;
@@ -20,7 +21,7 @@ struct Request {
 enum class Verdict : uint64_t {
   kRejected = 1,
   kOnThisSocket,  // Records of a TCP lane follow.
-  kOnOtherLane,   // The server has connected to the client's worker by a better transport.
+  kOnOtherLane,   // The server is connecting to the client's worker by a better transport.
   kNoTransport,
 };
 

@@ -31,10 +31,6 @@ class Discards : ucs::Pinned {
 
   // For a lane that has just arrived, and is not wanted.
   void refuse(std::unique_ptr<uct::Lane> lane) noexcept;
-  template <typename Purge>
-  void start(std::unique_ptr<uct::Lane> lane, uct::FlushMode /*mode*/, Purge /*purge*/) {
-    refuse(std::move(lane));
-  }
 
   // The flush operations that a worker flush must wait for.
   size_t count() const { return count_; }

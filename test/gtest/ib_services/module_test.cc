@@ -25,7 +25,7 @@ class Modules : public ucs::test::ConfigFixture {
     fs::create_directories(to.parent_path());
     fs::copy_file(from, to);
   }
-  static void install_sample(const fs::path& to) { install(built(".libs/libsluice_sample.so"), to); }
+  static void install_sample(const fs::path& to) { install(built("ib_services/.libs/libsluice_ib.so"), to); }
 
   static bool is_loaded(const fs::path& file) {
     return read_file("/proc/self/maps").find(fs::absolute(file)) != std::string::npos;
@@ -103,7 +103,7 @@ TEST_F(Modules, OneOfAnotherVersionIsRefusedWithOneWarning) {
 }
 
 TEST_F(Modules, OneThatLacksALibraryIsSilentUntilNoTransportIsLeft) {
-  std::string image = read_file(built(".libs/libsluice_sample.so"));
+  std::string image = read_file(built("ib_services/.libs/libsluice_ib.so"));
   image.replace(image.find("libstdc++.so"), 9, "libabsent");
   write_file("modules/libsluice_ib.so", image);
   EXPECT_EQ(selection("all"), "self shm tcp ");
@@ -131,14 +131,17 @@ TEST_F(Modules, AreFoundBesideTheRealFileOfALibraryWithARelativeName) {
   install_sample("real/sluice/libsluice_sample.so");
   fs::create_directory("link");
   fs::create_symlink("../real/libucp.so.0", "link/libucp.so.0");
-  void* library = dlopen("link/libucp.so.0", RTLD_NOW);
-  ASSERT_NE(library, nullptr) << dlerror();
-  fs::current_path("real");
-  set_env("UCX_TLS", "ud");
-  set_env("UCX_MODULE_DIR", "/nonexistent");
-  // The status shows that an exception of the module's is known for what it is.
-  EXPECT_EQ(init_and_open_worker(library), UCS_ERR_BUSY);
-  EXPECT_THAT(logged_, HasSubstr("sample0 is only a sample"));
+  in_child([&] {
+    void* library = dlopen("link/libucp.so.0", RTLD_NOW);
+    ASSERT_NE(library, nullptr) << dlerror();
+    fs::current_path("real");
+    set_env("UCX_TLS", "ud");
+    set_env("UCX_NET_DEVICES", "busy0");
+    set_env("UCX_MODULE_DIR", "/nonexistent");
+    // The status shows that an exception of the module's is known for what it is.
+    EXPECT_EQ(init_and_open_worker(library), UCS_ERR_BUSY);
+    EXPECT_THAT(logged_, HasSubstr("busy0 is in use"));
+  });
 }
 
 TEST_F(Modules, TheRdmaModuleLoadsAndExportsOnlyItsEntry) {

@@ -1,4 +1,4 @@
-// A Registrar that holds pages as an adapter does, and a fixture with a cache over it.
+// Registrars that show what a cache does, and memory to try it on.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -29,29 +29,43 @@ struct Pin {
 // Pins nothing, and remembers everything.
 class Ledger : public ucs::Registrar {
  public:
-  ~Ledger() { EXPECT_EQ(live.size(), 0); }
+  virtual ~Ledger() { EXPECT_EQ(live.size(), 0); }
 
   void* pin(void* address, size_t length, unsigned access) override {
     errno = live.size() >= room ? ENOMEM : refusal;
     if (errno != 0) return nullptr;
+    auto made = std::make_unique<Pin>(Pin{static_cast<char*>(address), length, access, 0});
+    if (!hold(*made)) return nullptr;
     ++pins;
-    return *live.insert(new Pin{static_cast<char*>(address), length, access, 0}).first;
+    return *live.insert(made.release()).first;
   }
   void unpin(void* pinned) noexcept override {
     EXPECT_EQ(live.erase(static_cast<Pin*>(pinned)), 1);
-    delete static_cast<Pin*>(pinned);
+    let_go(*std::unique_ptr<Pin>(static_cast<Pin*>(pinned)));
   }
 
   std::set<Pin*> live;
   size_t pins = 0;
   size_t room = SIZE_MAX;
   int refusal = 0;
+
+ private:
+  virtual bool hold(Pin& /*pin*/) { return true; }
+  virtual void let_go(Pin& /*pin*/) {}
+};
+
+// Really keeps the pages that it was given.
+class PageHolder : public Ledger {
+ public:
+  virtual bool works() const = 0;
+  // What an adapter would read there.
+  virtual char peek(const ucs::Lease& lease, const char* address) = 0;
 };
 
 // Through io_uring, whose registered buffers the kernel pins in the same way as memory regions.
-class PageHolder : public Ledger {
+class RingHolder final : public PageHolder {
  public:
-  PageHolder() {
+  RingHolder() {
     if (!ring_) return;
     const int flags = MAP_SHARED | MAP_POPULATE;
     queues_ = ucs::Mapping(nullptr, kPage, PROT_READ | PROT_WRITE, flags, ring_.get(), IORING_OFF_SQ_RING);
@@ -62,27 +76,9 @@ class PageHolder : public Ledger {
     std::iota(free_.begin(), free_.end(), 0);
   }
 
-  bool works() const { return works_; }
+  bool works() const override { return works_; }
 
-  void* pin(void* address, size_t length, unsigned access) override {
-    auto* made = static_cast<Pin*>(Ledger::pin(address, length, access));
-    if (made == nullptr) return nullptr;
-    made->slot = free_.back();
-    free_.pop_back();
-    if (set_slot(made->slot, {address, length})) return made;
-    const int error = errno;
-    unpin(made);
-    errno = error;
-    return nullptr;
-  }
-  void unpin(void* pinned) noexcept override {
-    free_.push_back(static_cast<Pin*>(pinned)->slot);
-    set_slot(free_.back(), {});
-    Ledger::unpin(pinned);
-  }
-
-  // What an adapter would read there.
-  char peek(const ucs::Lease& lease, const char* address) {
+  char peek(const ucs::Lease& lease, const char* address) override {
     io_uring_sqe& request = *request_.get<io_uring_sqe>() = {};
     request.opcode = IORING_OP_WRITE_FIXED;
     request.fd = copy_.get();
@@ -102,6 +98,17 @@ class PageHolder : public Ledger {
 
  private:
   static constexpr int kSlots = 64;
+
+  bool hold(Pin& pin) override {
+    pin.slot = free_.back();
+    if (!set_slot(pin.slot, {pin.address, pin.length})) return false;
+    free_.pop_back();
+    return true;
+  }
+  void let_go(Pin& pin) override {
+    free_.push_back(pin.slot);
+    set_slot(pin.slot, {});
+  }
 
   template <typename T>
   T* field(size_t offset) const {

@@ -4,9 +4,14 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
 #include "test/gtest/ib_services/in_child.h"
 #include "test/gtest/ib_services/page_holder.h"
 #include "test/gtest/ucs/eventually.h"
+#include "test/stress/sandbox.h"
 
 namespace services_test {
 namespace {
@@ -184,10 +189,12 @@ TEST_F(Caching, AWatchEndsWithTheLastEntryOfAnyCache) {
 }
 
 TEST_F(Caching, TheApplicationCanStillResizeItsMapping) {
-  munmap(memory_.page(16), 48 * kPage);
+  mprotect(memory_.page(16), 48 * kPage, PROT_NONE);
   hit(4, 2);
+  munmap(memory_.page(16), 16 * kPage);
   ASSERT_EQ(mremap(memory_.page(), 16 * kPage, 32 * kPage, 0), memory_.page());
   cache_->evict();
+  munmap(memory_.page(32), 32 * kPage);
   EXPECT_EQ(mremap(memory_.page(), 32 * kPage, 64 * kPage, 0), memory_.page());
 }
 
@@ -207,8 +214,7 @@ TEST_F(Caching, OneThreadServesAllCachesFromFirstUseToLast) {
 TEST(CachingWithoutUserfaultfd, EachUseIsRegisteredExactly) {
   in_child([] {
     const Island memory(2);
-    const rlimit no_descriptors{0, 0};
-    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &no_descriptors), 0);
+    api_test::forbid_system_call(SYS_userfaultfd);
     Ledger ledger;
     ucs::RegistrationCache cache(ledger);
     EXPECT_EQ(static_cast<Pin*>(cache.acquire(memory.page() + 5, 100, kRead)->pinned())->length, 100);

@@ -3,11 +3,20 @@
 #include <malloc.h>
 #include <sys/shm.h>
 
+#include <random>
+#include <thread>
+
+#include "test/gtest/ib/real_devices.h"
 #include "test/gtest/ib_services/in_child.h"
-#include "test/gtest/ib_services/page_holder.h"
+#include "test/gtest/ib_services/region_holder.h"
 
 namespace services_test {
 namespace {
+
+std::unique_ptr<PageHolder> make_holder() {
+  if (test_verbs::on_real_devices()) return std::make_unique<RegionHolder>(test_verbs::port_name(0));
+  return std::make_unique<RingHolder>();
+}
 
 // Writes something new to each page, and reads it back through a registration.
 testing::AssertionResult is_fresh(ucs::RegistrationCache& cache, PageHolder& holder, char* address, size_t pages) {
@@ -73,7 +82,7 @@ constexpr std::array kUpheavals{
 class Staleness : public testing::TestWithParam<Upheaval> {
  protected:
   void SetUp() override {
-    if (!kernel_watches_memory() || !holder_.emplace().works()) GTEST_SKIP() << "needs userfaultfd and io_uring";
+    if (!kernel_watches_memory() || !holder_->works()) GTEST_SKIP() << "needs userfaultfd and io_uring";
     cache_.emplace(*holder_);
   }
 
@@ -82,7 +91,7 @@ class Staleness : public testing::TestWithParam<Upheaval> {
   }
 
   Island memory_{32};
-  std::optional<PageHolder> holder_;
+  std::unique_ptr<PageHolder> holder_ = make_holder();
   std::optional<ucs::RegistrationCache> cache_;
 };
 
@@ -145,6 +154,9 @@ TEST_F(Staleness, NotAfterTheBreakMoves) {
 }
 
 TEST_F(Staleness, NotWhileAChildSharesThePagesAndTheChildCanCacheToo) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer cannot start threads in the child of a process that has some";
+#endif
   EXPECT_TRUE(fresh(0, 8));
   std::array<int, 2> gate{};
   ASSERT_EQ(pipe(gate.data()), 0);
@@ -156,12 +168,12 @@ TEST_F(Staleness, NotWhileAChildSharesThePagesAndTheChildCanCacheToo) {
   for (const int end : gate) close(end);
 
   in_child([&] {
-    PageHolder holder;
-    ucs::RegistrationCache cache(holder);
-    EXPECT_TRUE(is_fresh(cache, holder, memory_.page(), 8) && is_fresh(cache, holder, memory_.page(), 8));
-    EXPECT_EQ(holder.pins, 1);
+    const auto holder = make_holder();
+    ucs::RegistrationCache cache(*holder);
+    EXPECT_TRUE(is_fresh(cache, *holder, memory_.page(), 8) && is_fresh(cache, *holder, memory_.page(), 8));
+    EXPECT_EQ(holder->pins, 1);
     memory_.renew(0, 8);
-    EXPECT_TRUE(is_fresh(cache, holder, memory_.page(), 8));
+    EXPECT_TRUE(is_fresh(cache, *holder, memory_.page(), 8));
   });
   EXPECT_TRUE(fresh(0, 8));
   EXPECT_EQ(holder_->pins, 1);
@@ -171,7 +183,10 @@ TEST_F(Staleness, NotWhileAChildSharesThePagesAndTheChildCanCacheToo) {
 TEST_F(Staleness, NotBeforeTheEventIsRead) {
   for (int round = 0; round < 300; ++round) {
     ASSERT_TRUE(fresh(0, 1));
-    std::jthread other([&] { memory_.renew(0, 1); });
+    std::jthread other([&] {
+      // ThreadSanitizer would take the library's mmap for a write, and knows nothing of the order that mincore gives.
+      syscall(SYS_mmap, memory_.page(), kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0L);
+    });
     for (unsigned char resident = 1; (resident & 1) != 0; sched_yield()) mincore(memory_.page(), kPage, &resident);
     ASSERT_TRUE(fresh(0, 1)) << "round " << round;
   }
@@ -207,12 +222,12 @@ TEST_F(Staleness, NotWhileThreadsAllocateAndFree) {
   for (unsigned seed = 0; seed < 4; ++seed) {
     threads.emplace_back([seed] {
       std::mt19937 random(seed);
-      PageHolder holder;
+      const auto holder = make_holder();
       for (int life = 0; life < 4; ++life) {
-        ucs::RegistrationCache cache(holder);
+        ucs::RegistrationCache cache(*holder);
         for (int step = 0; step < 50; ++step) {
           std::vector<char> buffer((2 + random() % 128) * kPage);
-          ASSERT_TRUE(is_fresh(cache, holder, &buffer[buffer.size() - 2 * kPage], 2)) << "seed " << seed;
+          ASSERT_TRUE(is_fresh(cache, *holder, &buffer[buffer.size() - 2 * kPage], 2)) << "seed " << seed;
           if (step % 8 == 0) malloc_trim(0);
         }
       }

@@ -14,7 +14,7 @@ IB_FILES += \
 	src/uct/ib/nearness.h
 
 EXTRA_DIST += src/uct/module.map
-MODULE_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -Wl,--version-script=$(srcdir)/src/uct/module.map
+MODULE_LDFLAGS = $(AM_LDFLAGS) -Wl,--gc-sections -module -avoid-version -Wl,--version-script=$(srcdir)/src/uct/module.map
 if !SANITIZER
 MODULE_LDFLAGS += -Wl,-z,defs
 endif
