@@ -15,5 +15,5 @@ get -t ucp_get -s 65536 -n 20
 atomic -t ucp_fadd -s 8 -n 50
 END
 export UCX_TLS=$1 UCX_PROTO_INFO=y UCX_LOG_FILE=$scratch/log
-on_the_wire 200 client_and_server "-b tests -w 2 -f" env LD_PRELOAD="$library" /usr/bin/ucx_perftest -b tests
+on_the_wire 200 client_and_server "-w 2 -f" env LD_PRELOAD="$library" /usr/bin/ucx_perftest -b tests
 grep " over $1_verbs/" log || fail "Sluice did not make the connections"

@@ -165,17 +165,22 @@ TEST_P(RcFaults, RemainsHoldExactlyWhatABrokenLinkDidNotDeliver) {
   }
 }
 
-TEST_P(RcFaults, AnAccessThatCannotBeRegisteredIsLeftToRecords) {
-  start(test_verbs::Plan::parse("locked_limit=16777216"));
+TEST_P(RcFaults, MemoryThatCannotBeRegisteredIsCopied) {
+  constexpr size_t kSize = 24 << 20;
+  test_verbs::Plan plan;
+  plan.locked_limit = 2 * kSize;
+  start(plan);
   End& near = join(1);
-  const Data small = pattern(1, 100);
-  Data large(17 << 20);
-  uct::MemoryKey key{};
-  EXPECT_EQ(near.peer->lane->expose(large, key), nullptr);
-  const ucs::Lease lease = near.peer->lane->expose(small, key);
-  EXPECT_EQ(finish([&](Outcome& outcome) { return near.lane->get(large, place_of(small, key), outcome); }),
-            UCS_ERR_UNSUPPORTED);
-  expect_traffic(near);
+  Data source(kSize), local(kSize);
+  source[0] = source[kSize / 3] = source.back() = std::byte{1};
+  uct::MemoryKey key{}, unused{};
+  const ucs::Lease lease = near.peer->lane->expose(source, key);
+  ASSERT_NE(lease, nullptr);
+  EXPECT_EQ(near.lane->expose(local, unused), nullptr);
+  const uct::FarPlace place = place_of(source, key);
+  EXPECT_EQ(finish([&](Outcome& outcome) { return near.lane->put(place, local, outcome); }), UCS_ERR_UNSUPPORTED);
+  EXPECT_EQ(finish([&](Outcome& outcome) { return near.lane->get(local, place, outcome); }), UCS_OK);
+  EXPECT_EQ(std::memcmp(local.data(), source.data(), kSize), 0);
 }
 
 }  // namespace

@@ -238,7 +238,9 @@ TEST_P(CloseBetweenProcesses, CompletedSendsArriveWhateverTheSenderDoesNext) {
       sender.await();
       if (next == kExit) sender.join();
     }
-    for (ucp_tag_t tag = 0; tag < 20; ++tag) expect_pattern(worker, tag * 10, tag);
+    report_exceptions([&] {
+      for (ucp_tag_t tag = 0; tag < 20; ++tag) expect_pattern(worker, tag * 10, tag);
+    });
   }
 }
 

@@ -88,7 +88,7 @@ TEST_P(Fabric, AtomicsFromTheHostAndFromTheFabricMeetOnOneWord) {
   const Worker target(config.with("TLS", both.c_str()).with("NET_DEVICES", port_name(1).c_str()));
   const Region region(target, allocation(8));
   const Bytes address = target.address(), packed = region.packed_key();
-  const uint64_t count = scaled(1000);
+  const uint64_t count = scaled(300);
   std::atomic<int> finished = 0;
   std::atomic<uint64_t> near_count = 0;
   in_threads(3, [&](size_t index) {

@@ -3,6 +3,7 @@
 
 #include "ib/api/testbed.h"
 #include "ib/test_fabric.h"
+#include "test/stress/sandbox.h"
 #include "ucp/support/region.h"
 
 namespace api_test {
@@ -17,6 +18,7 @@ using DeviceLimits = TransportTest;
 TEST_P(DeviceLimits, LargeMessageArrivesInLittleLockedMemory) {
   // For two workers, each of which has the usual 8 MiB.
   const TestFabric fabric(Plan::parse("locked_limit=16777216"));
+  const ScopedLimit as_the_library_sees_it(RLIMIT_MEMLOCK, 16 * kKiB);
   const StderrCapture quiet;
   const Pair pair(GetParam());
   expect_delivery(pair.ep, pair.receiver, 20 * kMiB);
@@ -30,6 +32,7 @@ TEST_P(DeviceLimits, LargeMessageArrivesInLittleLockedMemory) {
 
 TEST_P(DeviceLimits, TooLittleLockedMemoryIsNamed) {
   const TestFabric fabric(Plan::parse("locked_limit=16384"));
+  const ScopedLimit as_the_library_sees_it(RLIMIT_MEMLOCK, 16 * kKiB);
   StderrCapture errors;
   const auto try_to_send = [] {
     const Pair pair(GetParam());
