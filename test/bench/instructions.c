@@ -40,6 +40,11 @@ static void connect_to(Side* from, const Side* to) {
   ucp_worker_release_address(to->worker, address);
 }
 
+static void close_side(const Side* side) {
+  ucp_worker_destroy(side->worker);
+  ucp_cleanup(side->context);
+}
+
 static unsigned long progress_calls;
 
 /* Polls that find nothing depend on the network, and are counted so that their share can be told. */
@@ -94,5 +99,7 @@ int main(int argc, char** argv) {
   exchange(&a, &b, burst, kMessages);
   CALLGRIND_STOP_INSTRUMENTATION;
   printf("%d %lu\n", kMessages, progress_calls);
+  close_side(&a);
+  close_side(&b);
   return 0;
 }

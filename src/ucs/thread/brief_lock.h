@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "ucs/sys/cpu.h"
+#include "ucs/util/list.h"
 
 namespace ucs {
 
@@ -16,6 +17,16 @@ class BriefLock {
       wait();
   }
   [[gnu::always_inline]] void unlock() { held_.store(false, std::memory_order_release); }
+
+  // Lets go of it for a while.
+  class Released : Pinned {
+   public:
+    [[gnu::always_inline]] explicit Released(BriefLock& lock) : lock_(lock) { lock_.unlock(); }
+    [[gnu::always_inline]] ~Released() { lock_.lock(); }
+
+   private:
+    BriefLock& lock_;
+  };
 
  private:
   // The holder may need this core to finish.

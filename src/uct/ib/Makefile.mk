@@ -7,6 +7,7 @@ IB_FILES = \
 	src/uct/ib/engine.cc \
 	src/uct/ib/engine.h \
 	src/uct/ib/engine_setup.cc \
+	src/uct/ib/engine_ticks.cc \
 	src/uct/ib/lane.cc \
 	src/uct/ib/lane.h \
 	src/uct/ib/paths.cc \

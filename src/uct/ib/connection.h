@@ -9,6 +9,7 @@
 
 namespace uct::ib {
 
+class BasicLane;
 class Engine;
 struct Timed;
 
@@ -47,8 +48,6 @@ class Connection : public ucs::Link<Timed> {
   void answer(const Control& hello, const Path& path);
   // For a kWelcome, kRefuse, kReady, kConfirm, kWiden or kBye.
   void on_control(PacketType type, const Control& control);
-  // For a kData or kAck. Returns the lane that is to take `payload`, if any.
-  virtual BasicLane* on_datagram(const PacketHeader& /*header*/, ucs::Bytes /*payload*/) { return nullptr; }
   // Takes the call for a stripe that names it, or returns false.
   virtual bool answer_stripe(const Control& /*hello*/, const Path& /*path*/) { return false; }
 

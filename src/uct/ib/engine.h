@@ -23,7 +23,7 @@ class Engine : ucs::Pinned {
   ~Engine();
 
   // As for a Transport.
-  unsigned progress() { return progress(/*every_queue=*/false); }
+  unsigned progress();
   bool arm();
   // Called when the worker gets its first lane, and when it loses its last.
   std::function<void(bool)> on_activity;
@@ -59,30 +59,37 @@ class Engine : ucs::Pinned {
   // Changes with each progress call.
   uint64_t epoch() const { return epoch_; }
   // The lane's transmit() is to be called by the next tick, or by progress if that comes first.
-  void put_off(BasicLane& lane);
+  inline void put_off(BasicLane& lane);
   // The lane may have something for its owner.
   void notify(BasicLane& lane);
-  // The rail has lost its last UD lane.
-  void rearm(Rail& rail) {
-    rail.arm(has_sleeper_);
-    tick_soon();
-  }
+  // A rail has got its channels or its first UD lane, or lost its last.
+  void update_polling();
 
  private:
-  using Held = std::unique_lock<ucs::BriefLock>;
   struct Watches;
 
-  unsigned progress(bool every_queue);
-  template <bool kDelivers, typename Queue>
-  unsigned take_from(Queue& queue, size_t rail, Held& held);
-  void take_all(Held& held);
+  // A completion queue that progress looks at.
+  struct Polled {
+    ibv_cq* queue;
+    Rail* rail;
+    bool has_datagrams;
+  };
+
+  template <bool kDelivers, typename Queue, size_t kCount>
+  void take(Rail& rail, Queue& queue, std::span<const ibv_wc, kCount> completions);
+  template <typename Queue>
+  void take_and_deliver(Rail& rail, Queue& queue, const ibv_wc* completions, int count);
+  template <typename Queue>
+  unsigned take_and_keep(Rail& rail, Queue& queue);
+  void take_all();
+  unsigned do_chores();
   void transmit_put_off();
-  unsigned attend(Held& held);
+  unsigned attend();
   void signal();
   void take_events(Rail& rail);
   void start_ticking();
   void on_timer();
-  void tick(Held& held);
+  void tick();
   bool look_after(Rail& rail);
   void say_last_goodbyes();
 
@@ -93,6 +100,7 @@ class Engine : ucs::Pinned {
   Registrations registrations_;
   Switchboard switchboard_{*this};
 
+  std::vector<Polled> polled_;
   uint64_t epoch_ = 1;
   ucs::List<BasicLane, PutOff> put_off_;
   ucs::List<BasicLane, Attention> attention_;
@@ -105,6 +113,7 @@ class Engine : ucs::Pinned {
 
   // The service thread leaves a tick to a worker that has made progress since the last.
   std::atomic<bool> worker_seen_ = false, tick_is_due_ = false;
+  std::atomic<bool> has_chores_ = false;  // Such a tick, or lanes on either list.
   bool tick_is_soon_ = false;
   ud::Duration patrol_period_;
   ud::Time now_, patrol_at_, restart_at_;

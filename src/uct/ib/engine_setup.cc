@@ -36,7 +36,7 @@ std::vector<std::unique_ptr<Rail>> open_rails(const std::vector<std::string>& na
   for (const PortName& port : nearest_first(names)) {
     if (rails.size() == kMostRails) break;
     try {
-      rails.push_back(std::make_unique<Rail>(Device::open(port.device), port.number, settings));
+      rails.push_back(std::make_unique<Rail>(rails.size(), Device::open(port.device), port.number, settings));
     } catch (const ucs::Error& error) {
       failures += fmt::format("{}{}", failures.empty() ? "" : "; ", error.what());
     }
@@ -60,7 +60,7 @@ Engine::Watches::Watches(Engine& watched)
   ucs::Poller& foreground = engine.host_.reactor().poller();
   events.emplace_back(foreground, engine.work_for_worker_.fd(), EPOLLIN, [this] {
     {
-      const Held held(engine.lock_);
+      const std::lock_guard held(engine.lock_);
       engine.work_for_worker_.take();
       engine.signalled_ = false;
     }
@@ -69,19 +69,21 @@ Engine::Watches::Watches(Engine& watched)
   for (const auto& owned : engine.rails_) {
     Rail& rail = *owned;
     events.emplace_back(background, rail.event_descriptor(), EPOLLIN, [this, &rail] {
-      Held held(engine.lock_);
+      const std::lock_guard held(engine.lock_);
       engine.take_events(rail);
-      engine.take_all(held);
-      engine.transmit_put_off();
+      engine.take_all();
     });
     // Whichever thread takes the event, a sleeper is woken. This way is the shorter.
     if (engine.host_.may_sleep()) {
       events.emplace_back(foreground, rail.event_descriptor(), EPOLLIN, [this, &rail] {
         {
-          const Held held(engine.lock_);
+          const std::lock_guard held(engine.lock_);
           engine.take_events(rail);
         }
-        engine.progress(/*every_queue=*/true);
+        engine.progress();
+        // Progress takes only one batch, and not from every queue.
+        const std::lock_guard held(engine.lock_);
+        engine.take_all();
       });
     }
     // A copy, since other workers watch the same one from the same thread.
@@ -101,12 +103,13 @@ Engine::Engine(Host& host, const std::vector<std::string>& ports)
       registrations_(devices_of(rails_)),
       patrol_period_(std::clamp<ud::Duration>(host.settings().peer_timeout / 10, 1ms, 1s)) {
   for (const auto& rail : rails_) ports_.push_back(rail->port());
+  polled_.reserve(2 * rails_.size());
   const auto held = host_.service().lock();
   watches_ = std::make_unique<Watches>(*this);
 }
 
 Engine::~Engine() {
-  for (Held held(lock_); !switchboard_.lanes().empty(); held.lock()) {
+  for (std::unique_lock held(lock_); !switchboard_.lanes().empty(); held.lock()) {
     const BasicLane* never_adopted = switchboard_.lanes().begin()->second;
     held.unlock();
     delete never_adopted;
@@ -118,10 +121,9 @@ Engine::~Engine() {
 
 void Engine::say_last_goodbyes() {
   const auto deadline = ucs::Clock::now() + kLastGoodbyeWait;
-  for (Held held(lock_); switchboard_.has_farewells() && ucs::Clock::now() < deadline; tick(held)) {
-    held.unlock();
+  for (std::unique_lock held(lock_); switchboard_.has_farewells() && ucs::Clock::now() < deadline; tick()) {
+    const ucs::BriefLock::Released released(lock_);
     std::this_thread::sleep_for(100us);
-    held.lock();
   }
 }
 

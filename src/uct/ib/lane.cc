@@ -12,10 +12,9 @@ constexpr uint64_t kMostSendsBeforeGathering = 1 << 20;
 
 // Runs a callback without the lock.
 template <typename Callback>
-void call_unlocked(BasicLane::Held& held, Callback callback) {
-  held.unlock();
+void call_unlocked(Engine& engine, Callback callback) {
+  const ucs::BriefLock::Released released(engine.lock());
   callback();
-  held.lock();
 }
 
 }  // namespace
@@ -38,6 +37,7 @@ void BasicLane::retire() {
 
 void BasicLane::hand_over() {
   is_owned_ = true;
+  takes_at_once_ = kept_.empty();
   if (was_opened()) settle_traits();
   engine().count_owned_lanes(+1);
 }
@@ -88,6 +88,7 @@ void BasicLane::keep(ucs::Bytes bytes) noexcept {
   try {
     ucs::append(kept_, bytes);
     ++arrivals_kept_;
+    takes_at_once_ = false;
     engine().notify(*this);
   } catch (const std::bad_alloc&) {
     is_deaf_ = true;
@@ -103,16 +104,16 @@ void BasicLane::keep(ucs::Bytes bytes) noexcept {
   close(status, by_exception ? "a record was lost" : "it sent a malformed record");
 }
 
-unsigned BasicLane::attend(Held& held) {
+unsigned BasicLane::attend() {
   unsigned events = 0;
   if (!is_owned_) {
     if (!was_opened() && state() == State::kClosed) {
-      call_unlocked(held, [this] { delete this; });
+      call_unlocked(engine(), [this] { delete this; });
     } else if (was_opened() && !waits_for_rival()) {
       hand_over();
       // It is attended to again, unless the host has destroyed it.
       engine().notify(*this);
-      call_unlocked(held, [this] { engine().host().adopt(std::unique_ptr<Lane>(this), key()); });
+      call_unlocked(engine(), [this] { engine().host().adopt(std::unique_ptr<Lane>(this), key()); });
       return 1;
     }
     return 0;
@@ -120,17 +121,17 @@ unsigned BasicLane::attend(Held& held) {
   if (was_opened()) settle_traits();
   // Looked at first, since only then is what is kept all that there will be.
   const bool is_over = is_quiet();
-  events += deliver_kept(held);
-  events += report_transfers(held);
-  events += complete_flushes(held);
+  events += deliver_kept();
+  events += report_transfers();
+  events += complete_flushes();
   if (is_over && !is_cancelled_ && !std::exchange(failure_told_, true)) {
     const Ending end = ending();
-    call_unlocked(held, [&] { owner().on_failure(end.status, end.reason); });
-    events += 1 + complete_flushes(held);
+    call_unlocked(engine(), [&] { owner().on_failure(end.status, end.reason); });
+    events += 1 + complete_flushes();
   }
   if (waits_for_room_ && can_send()) {
     waits_for_room_ = false;
-    call_unlocked(held, [this] { announce_room(); });
+    call_unlocked(engine(), [this] { announce_room(); });
     ++events;
   }
   is_awaited_ = waits_for_room_ || !flushes_.empty();
@@ -138,11 +139,12 @@ unsigned BasicLane::attend(Held& held) {
   return events;
 }
 
-unsigned BasicLane::deliver_kept(Held& held) {
+unsigned BasicLane::deliver_kept() {
   if (kept_.empty()) return 0;
   const std::vector<std::byte> bytes = std::exchange(kept_, {});
   const uint32_t arrivals = std::exchange(arrivals_kept_, 0);
-  call_unlocked(held, [&] { deliver(bytes); });
+  takes_at_once_ = true;
+  call_unlocked(engine(), [&] { deliver(bytes); });
   on_consumed(arrivals);
   return 1;
 }
@@ -157,14 +159,14 @@ ucs_status_t BasicLane::outcome_of(const Flush& flush) const {
   return failure_told_ ? ending().status : UCS_INPROGRESS;
 }
 
-unsigned BasicLane::complete_flushes(Held& held) {
+unsigned BasicLane::complete_flushes() {
   unsigned completed = 0;
   for (; !flushes_.empty(); ++completed) {
     const Flush flush = flushes_.front();
     const ucs_status_t status = outcome_of(flush);
     if (status == UCS_INPROGRESS) break;
     flushes_.erase(flushes_.begin());
-    call_unlocked(held, [&] { flush.completion->on_complete(status); });
+    call_unlocked(engine(), [&] { flush.completion->on_complete(status); });
   }
   return completed;
 }

@@ -9,8 +9,6 @@ namespace uct::ib {
 // Owns itself until the worker has it.
 class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, public ucs::Link<PutOff> {
  public:
-  using Held = std::unique_lock<ucs::BriefLock>;
-
   ucs_status_t flush(FlushMode mode, Completion& completion) final;
   bool flushed() const final;
   ucs_status_t pending_add(Pending& pending) final;
@@ -22,7 +20,7 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   bool is_owned() const { return is_owned_; }
   void hand_over();
   // Whether what arrives may go straight to deliver(). Otherwise it goes to keep().
-  bool takes_at_once() const { return is_owned_ && kept_.empty(); }
+  bool takes_at_once() const { return takes_at_once_; }
   void keep(ucs::Bytes bytes) noexcept;
   // So many arrivals have been delivered.
   virtual void on_consumed(uint32_t arrivals) = 0;
@@ -31,7 +29,7 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   void note_stall(ud::Time now);
   void patrol() final;
   // Tells the worker whatever there is to tell, releasing the lock for each callback, and counts those. May destroy it.
-  unsigned attend(Held& held);
+  unsigned attend();
 
   // For the Engine, from the worker's thread and without the lock.
   [[gnu::always_inline]] void deliver(ucs::Bytes bytes) noexcept {
@@ -64,7 +62,7 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   virtual bool is_confirmed() const = 0;
   virtual void hold_unacknowledged(StreamRemains& remains) = 0;
   // For a lane with direct transfers, which are counted from one as they begin and as they are reported.
-  virtual unsigned report_transfers(Held& /*held*/) { return 0; }
+  virtual unsigned report_transfers() { return 0; }
   virtual bool has_unconfirmed_write() const { return false; }
   uint64_t transfers_begun_ = 0, transfers_reported_ = 0;
   // Whether it has closed, and all that it received is here.
@@ -82,15 +80,19 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   void release_idle_chunk() {
     if (!is_reserved_) cursor_.release();
   }
-  // Whether the record that has just been queued had better wait for more.
-  [[gnu::always_inline]] bool is_in_burst() {
-    if (const uint64_t epoch = engine().epoch(); std::exchange(epoch_, epoch) != epoch) sends_in_epoch_ = 0;
-    return ++sends_in_epoch_ > sends_before_gathering_ && follows_closely();
+  // Whether the next record would be one of many since the last progress call.
+  [[gnu::always_inline]] bool may_be_in_burst() {
+    if (const uint64_t epoch = engine().epoch(); epoch_ != epoch) {
+      epoch_ = epoch;
+      sends_in_epoch_ = 0;
+      return false;
+    }
+    return sends_in_epoch_ >= sends_before_gathering_;
   }
-  [[gnu::always_inline]] void note_post() {
-    if (sends_in_epoch_ >= sends_before_gathering_) [[unlikely]]
-      last_post_ = ucs::Clock::now();
-  }
+  void count_send() { ++sends_in_epoch_; }
+  // Whether a record of a burst had better wait for more.
+  bool follows_closely() const;
+  void note_post() { last_post_ = ucs::Clock::now(); }
 
   LaneTraits own_traits_;
   ChunkCursor cursor_;
@@ -99,7 +101,7 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
 
  private:
   // A few sends with no progress in between are no burst, and their sender may be about to compute.
-  static constexpr uint64_t kSendsBeforeGathering = 8;
+  static constexpr uint64_t kSendsBeforeGathering = 7;
 
   struct Flush {
     Completion* completion;
@@ -108,7 +110,6 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
     FlushMode mode;
   };
 
-  bool follows_closely() const;
   bool has_memory() {
     return cursor_.left() >= sizeof(RecordHeader) + own_traits_.max_bulk || rail().chunks().has_chunk();
   }
@@ -116,8 +117,8 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   void fail_to_deliver(bool by_exception) noexcept;
   bool waits_for_rival() const;
   void notify_namesakes();
-  unsigned deliver_kept(Held& held);
-  unsigned complete_flushes(Held& held);
+  unsigned deliver_kept();
+  unsigned complete_flushes();
   ucs_status_t outcome_of(const Flush& flush) const;
 
   Switchboard::LaneIndex::iterator index_entry_;
@@ -133,24 +134,30 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   uint64_t sends_before_gathering_ = kSendsBeforeGathering;
   ud::Time last_post_;
   bool is_owned_ = false;
+  bool takes_at_once_ = false;
   bool is_awaited_ = false;
   bool waits_for_room_ = false;
   bool is_cancelled_ = false;
   bool failure_told_ = false;
 };
 
-// The data path, with no virtual call. Self has make_room(), queue(data, size), has_plenty() and transmit().
+inline void Engine::put_off(BasicLane& lane) {
+  if (!lane.ucs::Link<PutOff>::is_linked()) put_off_.push_back(lane);
+  has_chores_.store(true, std::memory_order_relaxed);
+}
+
+// The data path, with no virtual call. Self has:
+//   make_room(), queue(data, size)     for any record, which transmit() then posts;
+//   has_plenty()                       if waiting for more would save little;
+//   is_clear(), post_short(data, size) for a short record that has nothing to wait for;
+//   growing_slice()                    what is queued and will wait even with a short record more, or null.
 template <typename Self>
 class RecordLane : public BasicLane {
  public:
   bool send(Kind kind, uint64_t word, ucs::Bytes payload) final {
-    const std::lock_guard held(engine().lock());
-    std::byte* record = make_room(payload.size());
-    if (record == nullptr) [[unlikely]]
-      return false;
-    ucs::copy(record + sizeof(RecordHeader), payload);
-    finish_record(kind, word, payload.size());
-    return true;
+    if (payload.size() <= ucs::kShortCopy && send_short(kind, word, payload)) [[likely]]
+      return true;
+    return send_any(kind, word, payload);
   }
 
   std::byte* reserve(size_t size) final {
@@ -179,16 +186,48 @@ class RecordLane : public BasicLane {
   }
 
   [[gnu::always_inline]] void transmit_or_gather() {
-    if (is_in_burst() && !self().has_plenty()) {
+    const bool may_be_burst = may_be_in_burst();
+    count_send();
+    if (may_be_burst && follows_closely() && !self().has_plenty()) {
       engine().put_off(*this);
       return engine().tick_soon();
     }
     self().transmit();
-    note_post();
+    if (may_be_burst) note_post();
   }
 
  private:
   Self& self() { return static_cast<Self&>(*this); }
+
+  [[gnu::always_inline]] bool send_short(Kind kind, uint64_t word, ucs::Bytes payload) {
+    const std::lock_guard held(engine().lock());
+    if (state() != State::kOpen || cursor_.left() < kShortRecord) [[unlikely]]
+      return false;
+    Slice* growing = nullptr;
+    if (may_be_in_burst()) {
+      growing = self().growing_slice();
+      if (growing == nullptr || !growing->is_followed_by(cursor_.chunk(), cursor_.next())) return false;
+    } else if (!self().is_clear()) [[unlikely]] {
+      return false;
+    }
+    const size_t size = sizeof(RecordHeader) + payload.size();
+    std::byte* record = seal_record(kind, word, payload.size());
+    ucs::copy_short(record + sizeof(RecordHeader), payload);
+    sent_ += size;
+    count_send();
+    growing != nullptr ? void(growing->size += size) : self().post_short(record, size);
+    return true;
+  }
+
+  [[gnu::noinline]] bool send_any(Kind kind, uint64_t word, ucs::Bytes payload) {
+    const std::lock_guard held(engine().lock());
+    std::byte* record = make_room(payload.size());
+    if (record == nullptr) [[unlikely]]
+      return false;
+    ucs::copy(record + sizeof(RecordHeader), payload);
+    finish_record(kind, word, payload.size());
+    return true;
+  }
 
   [[gnu::always_inline]] std::byte* make_room(size_t size) {
     return state() == State::kOpen && self().make_room() ? cursor_.fit(sizeof(RecordHeader) + size, rail().chunks())

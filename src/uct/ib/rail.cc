@@ -5,8 +5,9 @@
 
 namespace uct::ib {
 
-Rail::Rail(std::shared_ptr<Device> device, uint8_t port, const ucs::Settings& settings)
-    : device_(std::move(device)),
+Rail::Rail(size_t index, std::shared_ptr<Device> device, uint8_t port, const ucs::Settings& settings)
+    : index_(index),
+      device_(std::move(device)),
       name_(ucs::lasting_text(fmt::format("{}:{}", device_->name(), port))),
       port_(*device_, port, settings),
       events_(made(ibv_create_comp_channel(device_->context()), "cannot create a completion channel")),
@@ -16,14 +17,6 @@ Rail::Rail(std::shared_ptr<Device> device, uint8_t port, const ucs::Settings& se
   port_.address.datagram_pair = datagrams_.number();
   make_nonblocking(event_descriptor());
   arm(false);
-}
-
-ChannelGroup& Rail::open_channels(size_t count) {
-  if (!channels_) {
-    channels_.emplace(*device_, port_, events_.get(), count);
-    ibv_req_notify_cq(channels_->completions(), 0);
-  }
-  return *channels_;
 }
 
 void Rail::take_events() {

@@ -9,8 +9,10 @@ namespace uct::ib {
 class Rail : ucs::Pinned {
  public:
   // Throws UCS_ERR_NO_DEVICE.
-  Rail(std::shared_ptr<Device> device, uint8_t port, const ucs::Settings& settings);
+  Rail(size_t index, std::shared_ptr<Device> device, uint8_t port, const ucs::Settings& settings);
 
+  // Among its worker's.
+  size_t index() const { return index_; }
   // Such as mlx5_0:1. It lasts as long as the process, since clients keep such pointers.
   const char* name() const { return name_; }
   const std::shared_ptr<Device>& device() const { return device_; }
@@ -19,7 +21,7 @@ class Rail : ucs::Pinned {
   DatagramQueue& datagrams() { return datagrams_; }
   // Null until open_channels().
   ChannelGroup* channels() { return channels_ ? &*channels_ : nullptr; }
-  ChannelGroup& open_channels(size_t count);
+  void open_channels(size_t count) { channels_.emplace(*device_, port_, events_.get(), count); }
 
   // Becomes readable at the completions that arm() has asked for: all of them, or only solicited ones and errors.
   int event_descriptor() const { return events_->fd; }
@@ -34,6 +36,7 @@ class Rail : ucs::Pinned {
   size_t ud_lanes = 0;
 
  private:
+  size_t index_;
   std::shared_ptr<Device> device_;
   const char* name_;
   Port port_;

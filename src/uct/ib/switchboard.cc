@@ -42,7 +42,8 @@ BasicLane& Switchboard::connect(Purpose purpose, WorkerId peer, uint64_t pair, s
       throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", engine_.silence_text());
     }
     if (mishap.broken)
-      std::ranges::stable_partition(paths, [&](const Path& path) { return !joins_same_ports(path, *mishap.broken); });
+      std::stable_partition(paths.begin(), paths.end(),
+                            [&](const Path& path) { return !joins_same_ports(path, *mishap.broken); });
   }
   BasicLane* lane = nullptr;
   for (auto [entry, end] = lanes_.equal_range(key); entry != end; ++entry) {
@@ -58,7 +59,7 @@ BasicLane& Switchboard::connect(Purpose purpose, WorkerId peer, uint64_t pair, s
   return *lane;
 }
 
-void Switchboard::on_control(size_t rail, const PacketHeader& header, ucs::Bytes payload) try {
+void Switchboard::on_control(Rail& rail, const PacketHeader& header, ucs::Bytes payload) try {
   Control control{};
   if (!ucs::take(payload, control) || control.from == 0) return;
   if (header.type == PacketType::kHello) return on_hello(rail, control);
@@ -72,15 +73,15 @@ void Switchboard::on_control(size_t rail, const PacketHeader& header, ucs::Bytes
 }
 
 // A stranger gets no answer, since the route for one would have to be kept.
-void Switchboard::on_hello(size_t rail, const Control& hello) {
+void Switchboard::on_hello(Rail& rail, const Control& hello) {
   const WorkerId self = engine_.host().id();
-  const std::vector<Gid>& gids = engine_.rail(rail).port().gids;
+  const std::vector<Gid>& gids = rail.port().gids;
   const auto gid = std::ranges::find(gids, hello.callee_gid_index, &Gid::index);
   if (hello.callee != self.uid || hello.secret != self.secret || gid == gids.end() ||
       !is_well_formed(hello.caller_port) || hello.purpose > Purpose::kStripe) {
     return;
   }
-  const Path path{rail, 0, *gid, hello.caller_port, hello.caller_gid};
+  const Path path{rail.index(), 0, *gid, hello.caller_port, hello.caller_gid};
   if (Connection* known = find(by_peer_id_, hello.from)) return known->answer(hello, path);
   std::optional<Cause> refusal;
   if (hello.purpose != Purpose::kStripe) {
@@ -94,8 +95,7 @@ void Switchboard::on_hello(size_t rail, const Control& hello) {
   reply.from = hello.from;
   reply.attempt = hello.attempt;
   reply.cause = *refusal;
-  Rail& via = engine_.rail(rail);
-  send(via, via.datagrams().destination(path, engine_.settings()), hello.from, PacketType::kRefuse, reply);
+  send(rail, rail.datagrams().destination(path, engine_.settings()), hello.from, PacketType::kRefuse, reply);
 }
 
 // When two calls cross, the worker with the lower uid answers.
@@ -113,6 +113,12 @@ std::optional<Cause> Switchboard::answer_lane(const Control& hello, const Path& 
   return std::nullopt;
 }
 
+[[gnu::noinline]] void Switchboard::look_up_ud_lane(uint64_t id) {
+  Connection* connection = find(by_id_, id);
+  last_id_ = id;
+  last_ud_lane_ = connection != nullptr && connection->purpose() == Purpose::kUdLane ? connection : nullptr;
+}
+
 uint64_t Switchboard::enrol(Connection& connection) {
   const uint64_t id = ucs::random_word() | 1;
   by_id_.emplace(id, &connection);
@@ -122,6 +128,7 @@ uint64_t Switchboard::enrol(Connection& connection) {
 
 void Switchboard::forget(const Connection& connection) {
   by_id_.erase(connection.id());
+  look_up_ud_lane(0);
   if (find(by_peer_id_, connection.peer_id()) == &connection) by_peer_id_.erase(connection.peer_id());
 }
 
@@ -160,6 +167,14 @@ ud::Time Switchboard::on_tick(ud::Time now) {
 void Switchboard::patrol() {
   for (const auto& [id, connection] : by_id_) {
     if (connection->state() == Connection::State::kOpen) connection->patrol();
+  }
+}
+
+void Switchboard::close_all_on(const Rail& rail) {
+  for (const auto& [id, connection] : by_id_) {
+    if (connection->state() == Connection::State::kOpen && connection->path().rail == rail.index()) {
+      connection->close(UCS_ERR_ENDPOINT_TIMEOUT, fmt::format("the adapter of {} has failed", rail.name()));
+    }
   }
 }
 

@@ -22,21 +22,18 @@ class Switchboard : ucs::Pinned {
   // Throws if it is hopeless. The result is owned by nobody yet, and may be one that the peer has begun.
   BasicLane& connect(Purpose purpose, WorkerId peer, uint64_t pair, std::vector<Path> paths);
 
-  // Returns the lane that is to take `contents`, if any.
-  [[gnu::always_inline]] BasicLane* on_datagram(size_t rail, ucs::Bytes& contents) {
-    PacketHeader header{};
-    if (!ucs::take(contents, header)) [[unlikely]]
-      return nullptr;
-    if (header.type > PacketType::kAck) [[unlikely]] {
-      on_control(rail, header, contents);
-      return nullptr;
-    }
-    Connection* connection = find(by_id_, header.to);
-    return connection != nullptr ? connection->on_datagram(header, contents) : nullptr;
+  void on_control(Rail& rail, const PacketHeader& header, ucs::Bytes payload);
+  // Null if there is none with this id.
+  [[gnu::always_inline]] Connection* find_ud_lane(uint64_t id) {
+    if (id != last_id_) [[unlikely]]
+      look_up_ud_lane(id);
+    return last_ud_lane_;
   }
 
   ud::Time on_tick(ud::Time now);
   void patrol();
+  // Its adapter has failed.
+  void close_all_on(const Rail& rail);
   bool has_connections() const { return !by_id_.empty(); }
   bool has_farewells() const { return !farewells_.empty(); }
 
@@ -74,8 +71,8 @@ class Switchboard : ucs::Pinned {
     return found != index.end() ? found->second : nullptr;
   }
   bool is_offered(Purpose purpose) const { return offered_[static_cast<size_t>(purpose)]; }
-  void on_control(size_t rail, const PacketHeader& header, ucs::Bytes payload);
-  void on_hello(size_t rail, const Control& hello);
+  void look_up_ud_lane(uint64_t id);
+  void on_hello(Rail& rail, const Control& hello);
   std::optional<Cause> answer_lane(const Control& hello, const Path& path);
   BasicLane& make_lane(Purpose purpose, LaneKey key);
   Mishap* mishap_of(uint64_t peer) noexcept;
@@ -83,6 +80,8 @@ class Switchboard : ucs::Pinned {
   Engine& engine_;
   std::array<bool, 2> offered_{};
   ucs::HashMap<Connection*> by_id_, by_peer_id_;
+  uint64_t last_id_ = 0;
+  Connection* last_ud_lane_ = nullptr;
   LaneIndex lanes_;
   ucs::HashMap<Farewell> farewells_;  // By our id.
   ucs::HashMap<Mishap> mishaps_;      // By the peer's uid.

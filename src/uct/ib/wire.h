@@ -27,6 +27,9 @@ inline constexpr size_t kMostGids = 8;
 // The longest record that both kinds of lane carry whole.
 inline constexpr size_t kMaxRecord = 8192 + 128;
 
+// Holds a header and ucs::kShortCopy bytes.
+inline constexpr size_t kShortRecord = 64;
+
 struct Gid {
   ucs::IpAddress address;  // RoCE's are IP addresses. InfiniBand's begin with 64 bits that name the subnet.
   uint16_t index;
@@ -48,7 +51,7 @@ struct PortAddress {
 enum class PacketType : uint8_t { kData, kAck, kHello, kWelcome, kRefuse, kReady, kConfirm, kWiden, kBye, kByeAck };
 
 // Begins every datagram. Stream bytes follow for kData, a ud::SelectiveAck for kAck, and a Control for the rest.
-struct [[gnu::packed]] PacketHeader {
+struct [[gnu::packed, gnu::may_alias]] PacketHeader {
   uint64_t to;
   ud::Psn psn;
   ud::Psn ack_next;

@@ -1,7 +1,5 @@
 #include "uct/ib/rc/channel.h"
 
-#include <endian.h>
-
 #include <bit>
 
 #include "ucs/sys/host.h"
@@ -37,10 +35,11 @@ std::string failure_text(ibv_wc_status status) {
 
 }  // namespace
 
-Channel::Channel(ChannelGroup& group, ChannelOwner& owner)
+Channel::Channel(ChannelGroup& group, ChannelOwner& owner, RcLane* recipient)
     : group_(group),
       owner_(&owner),
-      serial_(group.next_serial()),
+      recipient_(recipient),
+      serial_(uint64_t{group.next_serial()} << 32),
       first_psn_(ucs::random_word() & kPsnMask),
       credits_per_return_(group.credits() / 4) {
   ibv_qp_init_attr wanted = group.pair_attributes();
@@ -55,6 +54,9 @@ Channel::Channel(ChannelGroup& group, ChannelOwner& owner)
   state.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   check(ibv_modify_qp(pair_.get(), &state, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
         "cannot prepare an RC queue pair");
+  short_request_.sg_list = &short_part_;
+  short_request_.num_sge = 1;
+  short_request_.opcode = IBV_WR_SEND_WITH_IMM;
   number_ = pair_->qp_num;
   group.enrol(number_, *this);
 }
@@ -143,7 +145,8 @@ void Channel::probe() {
 }
 
 [[gnu::always_inline]] inline void Channel::describe(const Work& work, ibv_send_wr& request, ibv_sge& part) {
-  part = {reinterpret_cast<uintptr_t>(work.local.data), work.local.size, work.local_key};
+  part = {reinterpret_cast<uintptr_t>(work.local.data), work.local.size,
+          work.local.chunk ? work.local.chunk->key : work.local_key};
   request.sg_list = &part;
   request.num_sge = 1;
   request.send_flags = 0;
@@ -186,19 +189,20 @@ void Channel::post() {
     unsignalled_bytes_ += parts[i].length;
     if (posted_ - signalled_ >= kSignalEvery || unsignalled_bytes_ >= Chunk::kSize ||
         (awaited && request.next == nullptr)) {
-      request.send_flags |= IBV_SEND_SIGNALED;
-      signalled_ = posted_;
-      unsignalled_bytes_ = 0;
+      signal(request);
     }
   }
-  ibv_send_wr* refused = nullptr;
-  if (const int error = ibv_post_send(pair_.get(), requests.data(), &refused); error != 0) [[unlikely]]
-    report("cannot post to its queue pair: " + ucs::errno_text(error));
+  ring(requests.front());
 }
 
-void Channel::on_completion(const ibv_wc& completion) {
-  if (completion.wr_id >> 33 != id_of(0) >> 33) return;
-  const uint64_t position = retired_ + static_cast<uint32_t>((completion.wr_id >> 1) - retired_);
+[[gnu::cold, gnu::noinline]] void Channel::report_refusal(int error) {
+  report("cannot post to its queue pair: " + ucs::errno_text(error));
+}
+
+[[gnu::noinline]] void Channel::on_completion(const ibv_wc& completion) {
+  if (ReceiveBuffers::is_receive(completion)) return report(failure_text(completion.status));
+  if (completion.wr_id >> 32 != serial_ >> 32) return;
+  const uint64_t position = retired_ + static_cast<uint32_t>(completion.wr_id - id_of(retired_)) / 2;
   if (position > posted_) {
     flushed_ = flushed_ || position == posted_ + 1;
   } else if (completion.status == IBV_WC_SUCCESS) [[likely]] {
@@ -213,9 +217,9 @@ void Channel::on_completion(const ibv_wc& completion) {
 }
 
 void Channel::retire_up_to(uint64_t position) {
-  for (; retired_ != position; ++retired_) {
-    Work& work = at(retired_);
-    if (work.transfer != nullptr) {
+  for (uint64_t next = std::exchange(retired_, position); next != position; ++next) {
+    Work& work = at(next);
+    if (work.transfer != nullptr) [[unlikely]] {
       --parts_in_flight_;
       if (owner_ != nullptr) owner_->on_part_ended(work, true);
       work.transfer = nullptr;

@@ -1,6 +1,8 @@
 // One RC queue pair, with the work that is queued on it. It counts its own send slots and the peer's credits.
 #pragma once
 
+#include <endian.h>
+
 #include <string>
 
 #include "uct/ib/paths.h"
@@ -8,8 +10,8 @@
 
 namespace uct::ib {
 
-class BasicLane;
 class ChannelGroup;
+class RcLane;
 struct Closing;
 struct Transfer;
 
@@ -27,7 +29,7 @@ struct Work {
   Slice local;  // Without a chunk, it is the user's memory.
   uint64_t remote_address = 0;
   Transfer* transfer = nullptr;  // If set, the end of this work is the end of that part of it.
-  uint32_t local_key = 0;
+  uint32_t local_key = 0;        // For the user's memory.
   uint32_t remote_key = 0;
   uint32_t prefix = 0;
   Op op = Op::kSend;
@@ -35,8 +37,6 @@ struct Work {
 
 class ChannelOwner {
  public:
-  // Something has come from the peer. Returns the lane that takes the channel's records, if any does.
-  virtual BasicLane* on_receive() = 0;
   // Work with a transfer has ended. If it failed, the adapter has done with it all the same.
   virtual void on_part_ended(const Work& work, bool succeeded) = 0;
   virtual void on_retired() = 0;
@@ -54,8 +54,8 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   // Send slots. The last is kept for closing.
   static constexpr uint32_t kDepth = 64;
 
-  // It can receive only after start(). Both throw.
-  Channel(ChannelGroup& group, ChannelOwner& owner);
+  // It can receive only after start(). Both throw. `recipient` takes its records, if it has any.
+  Channel(ChannelGroup& group, ChannelOwner& owner, RcLane* recipient);
   ~Channel();
   void start(const Path& path, const Terms& peer, const ucs::Settings& settings);
 
@@ -77,17 +77,29 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
       last.local.size += size;
       return;
     }
-    --credits_;
-    Work& work = push(Work::Op::kSend);
-    work.local = {chunk, data, static_cast<uint32_t>(size)};
-    work.local_key = chunk->key;
-    needed_ = queued_;
+    push_send(chunk, data, size);
   }
   void add(Work work);
   // The position that must be reached for all that is queued to be in the peer's hands, or in its memory if written.
   uint64_t confirm();
   // Makes sure that the peer's adapter has something to answer.
   void probe();
+
+  // send() and post() in one, for a short record, if it is_clear().
+  bool is_clear() const { return posted_ == queued_ && has_room(); }
+  [[gnu::always_inline]] void post_short(const ChunkRef& chunk, std::byte* data, size_t size) {
+    push_send(chunk, data, size);
+    short_part_ = {reinterpret_cast<uintptr_t>(data), static_cast<uint32_t>(size), chunk->key};
+    short_request_.wr_id = id_of(posted_ = queued_);
+    short_request_.imm_data = htobe32(std::exchange(credits_owed_, 0));
+    short_request_.send_flags = size <= max_inline_ ? IBV_SEND_INLINE : 0;
+    if (posted_ - signalled_ >= kSignalEvery) signal(short_request_);
+    ring(short_request_);
+  }
+  Slice* growing_slice() {
+    Work& last = at(queued_ - 1);
+    return posted_ != queued_ && last.op == Work::Op::kSend && last.local.size < kMaxSend / 2 ? &last.local : nullptr;
+  }
 
   // Whether waiting for more would save little.
   bool has_plenty() const { return queued_ - posted_ >= kSignalEvery || unposted_send() >= kMaxSend / 2; }
@@ -114,9 +126,9 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   bool is_drained() const { return !pair_; }
 
   // For its group.
-  BasicLane* on_receive(uint32_t credits) {
+  RcLane* on_receive(uint32_t credits) {
     credits_ += credits;
-    return owner_ != nullptr ? owner_->on_receive() : nullptr;
+    return recipient_;
   }
   void on_completion(const ibv_wc& completion);
   void report(std::string reason);
@@ -124,8 +136,10 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   // Whether the adapter has made its last completion for it, or has had long enough.
   bool is_quiet(ud::Time now) const;
   void finish_closing();
-  void disown() { owner_ = nullptr; }
-  bool has_owner() const { return owner_ != nullptr; }
+  void disown() {
+    owner_ = nullptr;
+    recipient_ = nullptr;
+  }
 
  private:
   // Left for a record that is being built, for markers and for credits.
@@ -138,6 +152,22 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
     work.op = op;
     return work;
   }
+  [[gnu::always_inline]] void push_send(const ChunkRef& chunk, std::byte* data, size_t size) {
+    --credits_;
+    push(Work::Op::kSend).local.fill(chunk, data, size);
+    needed_ = queued_;
+  }
+  void signal(ibv_send_wr& request) {
+    request.send_flags |= IBV_SEND_SIGNALED;
+    signalled_ = posted_;
+    unsignalled_bytes_ = 0;
+  }
+  [[gnu::always_inline]] void ring(ibv_send_wr& first) {
+    ibv_send_wr* refused;
+    if (const int error = ibv_post_send(pair_.get(), &first, &refused); error != 0) [[unlikely]]
+      report_refusal(error);
+  }
+  void report_refusal(int error);
   bool has_spare_slot() const { return queued_ - retired_ < kDepth - 3; }
   size_t unposted_send() const {
     const Work& last = work_[(queued_ - 1) % kDepth];
@@ -145,18 +175,21 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   }
   void add_wanted();
   inline void describe(const Work& work, ibv_send_wr& request, ibv_sge& part);
-  uint64_t id_of(uint64_t position) const { return uint64_t{serial_} << 33 | (position & UINT32_MAX) << 1; }
+  uint64_t id_of(uint64_t position) const { return serial_ | static_cast<uint32_t>(position << 1); }
   void retire_up_to(uint64_t position);
 
   ChannelGroup& group_;
   ChannelOwner* owner_;
+  RcLane* recipient_;
   PairEvents events_;
   Owned<ibv_qp> pair_;
   uint32_t number_ = 0;
-  uint32_t serial_;  // Tells its completions from those of an earlier queue pair with the same number.
+  uint64_t serial_;  // Tells its completions from those of an earlier queue pair with the same number.
   uint32_t first_psn_;
   uint32_t max_inline_ = 0;
   Terms peer_{};
+  ibv_sge short_part_{};
+  ibv_send_wr short_request_{};
 
   uint64_t retired_ = 0, posted_ = 0, queued_ = 0;
   uint64_t signalled_ = 0;  // Each of these is the position after some work.

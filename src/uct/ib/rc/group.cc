@@ -35,12 +35,12 @@ ChannelGroup::ChannelGroup(const Device& device, const Port& port, ibv_comp_chan
   post_receives();
 }
 
-std::unique_ptr<Channel> ChannelGroup::make_channel(ChannelOwner& owner) {
+std::unique_ptr<Channel> ChannelGroup::make_channel(ChannelOwner& owner, RcLane* recipient) {
   if (channels_.size() >= capacity_) {
     throw ucs::Error(UCS_ERR_EXCEEDS_LIMIT, "{} has room for only {} queue pairs a worker", device_.name(), capacity_);
   }
   disowned_.reserve(std::bit_ceil(channels_.size() + 1));  // So that disposing of one cannot fail.
-  return std::make_unique<Channel>(*this, owner);
+  return std::make_unique<Channel>(*this, owner, recipient);
 }
 
 void ChannelGroup::dispose_of(std::unique_ptr<Channel> channel) {
@@ -73,17 +73,22 @@ bool ChannelGroup::finish_quiet_channels() {
 void ChannelGroup::report_broken_channels() {
   std::vector<uint64_t> numbers;
   for (const auto& [number, channel] : channels_) {
-    if (channel->is_broken() || device_.is_dead()) numbers.push_back(number);
+    if (channel->is_broken()) numbers.push_back(number);
   }
   for (const uint64_t number : numbers) {
     if (const auto found = channels_.find(number); found != channels_.end()) {
-      found->second->report(device_.is_dead() ? device_.name() + " has failed"
-                                              : "the adapter refused one of its requests");
+      found->second->report("the adapter refused one of its requests");
     }
   }
 }
 
-void ChannelGroup::post_receives() {
+[[gnu::noinline]] void ChannelGroup::look_up(uint32_t number) {
+  const auto found = channels_.find(number);
+  last_number_ = number;
+  last_ = found != channels_.end() ? found->second : nullptr;
+}
+
+[[gnu::noinline]] void ChannelGroup::post_receives() {
   ibv_recv_wr* refused = nullptr;
   if (ibv_post_srq_recv(receives_.get(), buffers_.take_unposted(), &refused) == 0) return;
   for (ibv_recv_wr* next = nullptr; refused != nullptr; refused = next) {

@@ -15,29 +15,25 @@ class ChannelGroup : ucs::Pinned {
   ChannelGroup(const Device& device, const Port& port, ibv_comp_channel* events, size_t channels);
 
   // Throws if the completion queue has no room for another.
-  std::unique_ptr<Channel> make_channel(ChannelOwner& owner);
+  std::unique_ptr<Channel> make_channel(ChannelOwner& owner, RcLane* recipient);
   // Closes it and keeps it until it has drained, unless the adapter might use the user's memory meanwhile.
   void dispose_of(std::unique_ptr<Channel> channel);
 
   ibv_cq* completions() const { return completions_.get(); }
-  bool is_in_use() const { return !channels_.empty(); }
 
-  // Returns the lane that is to take `contents`, if any. give_back() follows in either case.
-  [[gnu::always_inline]] BasicLane* on_completion(const ibv_wc& completion, ucs::Bytes& contents) {
-    const auto found = channels_.find(completion.qp_num);
-    if (found == channels_.end()) [[unlikely]]
+  using Recipient = RcLane;
+  // For a receive, gives its lane and its contents. give_back() follows in any case.
+  [[gnu::always_inline]] RcLane* on_completion(const ibv_wc& completion, ucs::Bytes& contents) {
+    if (completion.qp_num != last_number_) [[unlikely]]
+      look_up(completion.qp_num);
+    if (last_ == nullptr) [[unlikely]]
       return nullptr;
-    if (!ReceiveBuffers::is_receive(completion)) {
-      found->second->on_completion(completion);
-      return nullptr;
-    }
-    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-      found->second->report("its queue pair has failed");
+    if (!ReceiveBuffers::is_receive(completion) || completion.status != IBV_WC_SUCCESS) {
+      last_->on_completion(completion);
       return nullptr;
     }
     contents = buffers_.contents(completion);
-    BasicLane* lane = found->second->on_receive(be32toh(completion.imm_data));
-    return contents.empty() ? nullptr : lane;
+    return last_->on_receive(be32toh(completion.imm_data));
   }
   void give_back(const ibv_wc& completion) {
     if (ReceiveBuffers::is_receive(completion)) buffers_.give_back(completion.wr_id);
@@ -62,11 +58,18 @@ class ChannelGroup : ucs::Pinned {
   uint16_t credits() const { return static_cast<uint16_t>(buffers_.count() / 2); }
   ibv_qp_init_attr pair_attributes() const;
   uint32_t next_serial() { return ++serial_; }
-  void enrol(uint32_t number, Channel& channel) { channels_.emplace(number, &channel); }
-  void forget(uint32_t number) { channels_.erase(number); }
+  void enrol(uint32_t number, Channel& channel) {
+    channels_.emplace(number, &channel);
+    look_up(number);
+  }
+  void forget(uint32_t number) {
+    channels_.erase(number);
+    look_up(number);
+  }
   void await_drain(Channel& channel) { closing_.push_back(channel); }
 
  private:
+  void look_up(uint32_t number);
   void post_receives();
 
   const Device& device_;
@@ -77,6 +80,8 @@ class ChannelGroup : ucs::Pinned {
   Owned<ibv_cq> completions_;
   Owned<ibv_srq> receives_;
   ucs::HashMap<Channel*> channels_;
+  uint32_t last_number_ = 0;
+  Channel* last_ = nullptr;
   ucs::List<Channel, Closing> closing_, quiet_;
   std::vector<std::unique_ptr<Channel>> disowned_;
   uint32_t serial_ = 0;

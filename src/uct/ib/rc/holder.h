@@ -14,9 +14,13 @@ class ChannelHolder : public ChannelOwner {
  protected:
   ~ChannelHolder() = default;
 
-  Terms make_channel(Engine& engine, Rail& rail) {
+  Terms make_channel(Engine& engine, Rail& rail, RcLane* recipient) {
     drop_channel();
-    channel_ = rail.open_channels(std::min<size_t>(engine.switchboard().rc_limit(), kMostChannels)).make_channel(*this);
+    if (rail.channels() == nullptr) {
+      rail.open_channels(std::min(engine.switchboard().rc_limit(), kMostChannels));
+      engine.update_polling();
+    }
+    channel_ = rail.channels()->make_channel(*this, recipient);
     return channel_->terms();
   }
   void close_channel(Engine& engine) {

@@ -42,17 +42,6 @@ bool RcLane::is_quiet() const {
          std::ranges::all_of(stripes_, [](const auto& stripe) { return stripe->is_drained(); });
 }
 
-BasicLane* RcLane::on_receive() {
-  note_data();
-  heard_ = true;
-  on_advance();
-  return this;
-}
-
-void RcLane::on_consumed(uint32_t arrivals) {
-  if (channel()->give_credits(arrivals)) engine().put_off(*this);
-}
-
 void RcLane::on_retired() {
   heard_ = true;
   on_advance();
@@ -99,7 +88,6 @@ bool RcLane::commit_write(Kind kind, uint64_t word, size_t size, size_t prefix, 
   channel()->add(
       {.local = {cursor_.chunk(), seal_record(kind, word, size), static_cast<uint32_t>(sizeof(RecordHeader) + size)},
        .remote_address = to.address,
-       .local_key = cursor_.chunk()->key,
        .remote_key = *key,
        .prefix = static_cast<uint32_t>(sizeof(RecordHeader) + prefix),
        .op = Work::Op::kWrite});
@@ -173,16 +161,15 @@ void RcLane::post_everywhere() {
   }
 }
 
-unsigned RcLane::report_transfers(Held& held) {
+unsigned RcLane::report_transfers() {
   unsigned reported = 0;
   for (; transfers_.oldest_is_done() || (!transfers_.empty() && is_quiet()); ++reported) {
     const ucs_status_t status = transfers_.oldest_is_done() ? UCS_OK : ending().status;
     Transfer transfer = transfers_.take_oldest();
     ++transfers_reported_;
-    held.unlock();
+    const ucs::BriefLock::Released released(engine().lock());
     transfer.lease.reset();
     transfer.completion->on_complete(status);
-    held.lock();
   }
   return reported;
 }

@@ -29,14 +29,21 @@ class RcLane final : public RecordLane<RcLane>, ChannelHolder {
   ucs_status_t put(FarPlace to, ucs::Bytes from, Completion& completion) override;
   bool commit_write(Kind kind, uint64_t word, size_t size, size_t prefix, FarPlace to) override;
 
-  void on_consumed(uint32_t arrivals) override;
+  [[gnu::always_inline]] void on_receive() {
+    note_data();
+    heard_ = true;
+    on_advance();
+  }
+  void on_consumed(uint32_t arrivals) override {
+    if (channel()->give_credits(arrivals)) engine().put_off(*this);
+  }
   void transmit() override { channel()->post(); }
   bool answer_stripe(const Control& hello, const Path& path) override;
 
  private:
   friend class RecordLane<RcLane>;
 
-  Terms prepare() override { return make_channel(engine(), rail()); }
+  Terms prepare() override { return make_channel(engine(), rail(), this); }
   void start(const Terms& peer) override { channel()->start(path(), peer, engine().settings()); }
   void on_open() override;
   void on_closed() override;
@@ -51,9 +58,8 @@ class RcLane final : public RecordLane<RcLane>, ChannelHolder {
   bool has_unconfirmed_write() const override { return channel()->has_unconfirmed_write(); }
   bool is_quiet() const override;
   void hold_unacknowledged(StreamRemains& remains) override;
-  unsigned report_transfers(Held& held) override;
+  unsigned report_transfers() override;
 
-  BasicLane* on_receive() override;
   void on_part_ended(const Work& work, bool succeeded) override;
   void on_retired() override;
   void on_broken(std::string reason) override { close(UCS_ERR_ENDPOINT_TIMEOUT, std::move(reason)); }
@@ -61,6 +67,11 @@ class RcLane final : public RecordLane<RcLane>, ChannelHolder {
 
   bool make_room() const { return channel()->has_room(); }
   void queue(std::byte* data, size_t size) { channel()->send(cursor_.chunk(), data, size); }
+  bool is_clear() const { return channel()->is_clear(); }
+  [[gnu::always_inline]] void post_short(std::byte* data, size_t size) {
+    channel()->post_short(cursor_.chunk(), data, size);
+  }
+  Slice* growing_slice() { return channel()->growing_slice(); }
   bool has_plenty() const { return channel()->has_plenty(); }
 
   ucs::Lease register_memory(ucs::Bytes memory, unsigned access);

@@ -20,7 +20,7 @@ class Stripe final : public Connection, public ChannelHolder {
   bool is_closed() const { return state() == State::kClosed; }
 
  private:
-  Terms prepare() override { return make_channel(engine(), rail()); }
+  Terms prepare() override { return make_channel(engine(), rail(), nullptr); }
   void start(const Terms& peer) override { channel()->start(path(), peer, engine().settings()); }
   void on_open() override { lane_.on_retired(); }
   void on_closed() override {
@@ -28,7 +28,6 @@ class Stripe final : public Connection, public ChannelHolder {
     if (channel() == nullptr) lane_.on_drained();
   }
 
-  BasicLane* on_receive() override { return nullptr; }
   void on_part_ended(const Work& work, bool succeeded) override { lane_.on_part_ended(work, succeeded); }
   void on_retired() override { lane_.on_retired(); }
   void on_broken(std::string reason) override { close(UCS_ERR_ENDPOINT_TIMEOUT, std::move(reason)); }

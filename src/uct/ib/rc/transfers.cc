@@ -74,7 +74,6 @@ size_t Transfers::queue(Part part, Channels channels, ChunkPool& chunks, bool mo
     std::byte* landing = landing_.fit(size, chunks);
     if (landing == nullptr) return 0;
     work.local = {landing_.chunk(), landing, static_cast<uint32_t>(size)};
-    work.local_key = landing_.chunk()->key;
     landing_.advance(size);
   }
   // Nothing on the lane's own channel waits for a write on another, so that one counts only once it is in memory.

@@ -29,14 +29,13 @@ void UdLane::start(const Terms& peer) {
 }
 
 void UdLane::on_open() {
-  ++rail().ud_lanes;
   is_counted_ = true;
-  engine().tick_soon();
+  if (++rail().ud_lanes == 1) engine().update_polling();
   BasicLane::on_open();
 }
 
 void UdLane::on_closed() {
-  if (std::exchange(is_counted_, false) && --rail().ud_lanes == 0) engine().rearm(rail());
+  if (std::exchange(is_counted_, false) && --rail().ud_lanes == 0) engine().update_polling();
   BasicLane::on_closed();
 }
 
@@ -46,42 +45,18 @@ void UdLane::settle_traits() {
   own_traits_.max_bulk = Chunk::kSize / packet_size_ * packet_size_ - sizeof(RecordHeader);
 }
 
-BasicLane* UdLane::on_datagram(const PacketHeader& header, ucs::Bytes payload) {
-  note_data();
-  if (state() != State::kOpen) [[unlikely]]
-    return nullptr;
-  engine().tick_soon(*this);
-  const ud::Ack ack{header.ack_next, header.ack_room};
-  ud::SelectiveAck later;
-  const bool is_data = header.type == PacketType::kData;
-  if (!(is_data ? !payload.empty() && sender_.on_ack(ack, engine().now())
-                : ucs::take(payload, later) && sender_.on_ack(ack, later, engine().now()))) [[unlikely]] {
-    return nullptr;
-  }
-  silent_patrols_ = 0;
-  on_advance();
+// `payload` is empty if it has been taken.
+[[gnu::noinline]] void UdLane::on_unusual(const PacketHeader& header, ucs::Bytes payload) try {
+  engine().put_off(*this);
   if (header.ack_now != 0) receiver_.hurry();
-  const bool in_order = is_data && receiver_.take_in_order(header.psn);
-  if (is_data && !in_order) [[unlikely]]
-    take_out_of_order(header.psn, payload);
-  if (!is_data || sender_.unsent() != 0 || receiver_.ack_is_urgent()) engine().put_off(*this);
-  return in_order ? this : nullptr;
-}
-
-[[gnu::noinline]] void UdLane::take_out_of_order(ud::Psn psn, ucs::Bytes payload) try {
-  receiver_.take(psn, payload, [this](ucs::Bytes bytes) { keep(bytes); });
+  if (header.type == PacketType::kAck) {
+    ud::SelectiveAck later;
+    if (ucs::take(payload, later)) sender_.on_ack({header.ack_next, header.ack_room}, later, engine().now());
+  } else if (!payload.empty()) {
+    receiver_.take(header.psn, payload, [this](ucs::Bytes bytes) { keep(bytes); });
+  }
 } catch (const std::bad_alloc&) {
   // It will be sent again.
-}
-
-void UdLane::on_consumed(uint32_t arrivals) {
-  receiver_.consume(arrivals);
-  if (receiver_.ack_is_urgent()) engine().put_off(*this);
-}
-
-[[gnu::always_inline]] inline PacketHeader UdLane::header(PacketType type, ud::Psn psn, bool ack_now) const {
-  const ud::Ack ack = receiver_.ack();
-  return {peer_id(), psn, ack.next, ack.room, type, ack_now};
 }
 
 // False if the port's queue is full.
@@ -135,7 +110,7 @@ ud::Time UdLane::on_open_tick(ud::Time now) {
     window_probe_at_ = now + kWindowProbePause;
   }
   if (sender_.idle()) release_idle_chunk();
-  if (!send_due()) return now;
+  if (!send_due()) return rail().datagrams().is_broken() ? now + kWindowProbePause : now;
   return std::min({sender_.on_tick(now), window_probe_at_, watch_for_chunks(now)});
 }
 

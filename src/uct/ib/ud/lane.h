@@ -21,8 +21,25 @@ class UdLane final : public RecordLane<UdLane> {
   UdLane(Engine& engine, LaneKey key) : RecordLane(engine, Purpose::kUdLane, key, kUdTraits) {}
   ~UdLane() override;
 
-  BasicLane* on_datagram(const PacketHeader& header, ucs::Bytes payload) override;
-  void on_consumed(uint32_t arrivals) override;
+  // Takes a kData or kAck. True if the payload is simply the next of the stream, and is left to the caller.
+  [[gnu::always_inline]] bool on_datagram(const PacketHeader& header, ucs::Bytes payload) {
+    note_data();
+    if (state() != State::kOpen) [[unlikely]]
+      return false;
+    engine().tick_soon(*this);
+    if (!sender_.on_ack({header.ack_next, header.ack_room}, engine().now())) [[unlikely]]
+      return false;
+    silent_patrols_ = 0;
+    on_advance();
+    const bool in_order = header.type == PacketType::kData && receiver_.take_in_order(header.psn);
+    if (!in_order || header.ack_now != 0 || sender_.unsent() != 0) [[unlikely]]
+      on_unusual(header, in_order ? ucs::Bytes() : payload);
+    return in_order;
+  }
+  void on_consumed(uint32_t arrivals) override {
+    receiver_.consume(arrivals);
+    if (receiver_.ack_is_urgent()) engine().put_off(*this);
+  }
   void transmit() override;
 
  private:
@@ -63,17 +80,33 @@ class UdLane final : public RecordLane<UdLane> {
     }
     while (size != 0) {
       const auto part = static_cast<uint32_t>(std::min<size_t>(size, packet_size_));
-      sender_.push() = {cursor_.chunk(), data, part};
+      sender_.push().fill(cursor_.chunk(), data, part);
       data += part;
       size -= part;
     }
   }
   bool has_plenty() const { return sender_.unsent() > 4; }
 
-  inline PacketHeader header(PacketType type, ud::Psn psn, bool ack_now) const;
+  bool is_clear() const { return sender_.is_clear() && has_room() && rail().datagrams().is_clear(); }
+  [[gnu::always_inline]] void post_short(std::byte* data, size_t size) {
+    engine().tick_soon(*this);
+    const ud::Psn psn = sender_.queued();
+    sender_.push_sent(engine().now()).fill(cursor_.chunk(), data, size);
+    receiver_.note_ack_sent(/*selective=*/false);
+    rail().datagrams().post_short(destination(), [&] { return header(PacketType::kData, psn, false); }, {data, size});
+  }
+  Slice* growing_slice() {
+    Slice* tail = sender_.unsent_tail();
+    return tail != nullptr && tail->size + kShortRecord <= packet_size_ ? tail : nullptr;
+  }
+
+  [[gnu::always_inline]] PacketHeader header(PacketType type, ud::Psn psn, bool ack_now) const {
+    const ud::Ack ack = receiver_.ack();
+    return {peer_id(), psn, ack.next, ack.room, type, ack_now};
+  }
   bool send_due();
   bool send_ack();
-  void take_out_of_order(ud::Psn psn, ucs::Bytes payload);
+  void on_unusual(const PacketHeader& header, ucs::Bytes payload);
 
   ud::Sender<Slice> sender_;
   ud::Receiver receiver_;

@@ -3,8 +3,6 @@
 namespace uct::ib {
 namespace {
 
-constexpr uint32_t kDatagramsPerSignal = 32;
-
 size_t datagram_buffer_count(const Device& device) {
   return std::min<size_t>(must_be_frugal() ? 128 : 512, device.limits().max_qp_wr);
 }
@@ -78,57 +76,44 @@ Destination DatagramQueue::destination(const Path& path, const ucs::Settings& se
   return {found->second.get(), path.remote.datagram_pair};
 }
 
-[[gnu::always_inline]] inline DatagramQueue::Slot* DatagramQueue::next_slot(const Destination& to,
-                                                                            const PacketHeader& header, bool wakes) {
-  if (queued_ - reclaimed_ == kDepth) [[unlikely]] {
+DatagramQueue::Slot* DatagramQueue::start_datagram(const Destination& to, const PacketHeader& header, bool wakes) {
+  if (!is_clear()) [[unlikely]] {
     ring();
     reclaim();
-    if (queued_ - reclaimed_ == kDepth) return nullptr;
+    if (!is_clear()) return nullptr;
   }
-  Slot& slot = slots_[queued_ % kDepth];
+  Slot& slot = next_slot(to, wakes);
   ucs::store(reinterpret_cast<void*>(slot.parts[0].addr), header);
-  slot.request.wr_id = ++queued_;
-  slot.request.send_flags =
-      (wakes ? IBV_SEND_SOLICITED : 0) | (queued_ % kDatagramsPerSignal == 0 ? IBV_SEND_SIGNALED : 0);
-  slot.request.wr.ud.ah = to.route;
-  slot.request.wr.ud.remote_qpn = to.pair;
   return &slot;
 }
 
 bool DatagramQueue::send(const Destination& to, const PacketHeader& header, ucs::Bytes payload, bool wakes) {
-  Slot* slot = next_slot(to, header, wakes);
+  Slot* slot = start_datagram(to, header, wakes);
   if (slot == nullptr) return false;
   ucs::copy(reinterpret_cast<void*>(slot->parts[0].addr + sizeof header), payload);
-  slot->parts[0].length = sizeof header + payload.size();
-  slot->request.num_sge = 1;
-  if (slot->parts[0].length <= max_inline_) slot->request.send_flags |= IBV_SEND_INLINE;
+  hold_only_copy(*slot, payload.size());
   return true;
 }
 
 bool DatagramQueue::send(const Destination& to, const PacketHeader& header, const Slice& payload, bool wakes) {
   if (payload.size <= kMostCopied) return send(to, header, payload.bytes(), wakes);
-  Slot* slot = next_slot(to, header, wakes);
+  Slot* slot = start_datagram(to, header, wakes);
   if (slot == nullptr) return false;
   slot->parts[0].length = sizeof header;
   slot->parts[1] = {reinterpret_cast<uintptr_t>(payload.data), payload.size, payload.chunk->key};
   slot->request.num_sge = 2;
   slot->chunk = payload.chunk;
+  ++chunks_held_;
   chain_holds_chunks_ = true;
   return true;
 }
 
-// What a broken queue pair does not take is lost, as any datagram may be.
 void DatagramQueue::ring() {
   if (posted_ == queued_) return;
-  ibv_send_wr& last = slots_[(queued_ - 1) % kDepth].request;
+  Slot& last = slots_[(queued_ - 1) % kDepth];
   const bool holds_chunks = std::exchange(chain_holds_chunks_, false);
-  if (holds_chunks) last.send_flags |= IBV_SEND_SIGNALED;
-  ibv_send_wr* const after = std::exchange(last.next, nullptr);
-  ibv_send_wr* refused = nullptr;
-  if (!is_broken() && ibv_post_send(pair_.get(), &slots_[posted_ % kDepth].request, &refused) != 0)
-    events_.broken = true;
-  last.next = after;
-  posted_ = queued_;
+  if (holds_chunks) last.request.send_flags |= IBV_SEND_SIGNALED;
+  post(slots_[posted_ % kDepth], last);
   if (holds_chunks) reclaim();
 }
 
@@ -142,10 +127,13 @@ void DatagramQueue::reclaim() {
 }
 
 void DatagramQueue::release_up_to(uint32_t end) {
-  for (; reclaimed_ != end; ++reclaimed_) slots_[reclaimed_ % kDepth].chunk.reset();
+  for (; reclaimed_ != end && chunks_held_ != 0; ++reclaimed_) {
+    if (std::exchange(slots_[reclaimed_ % kDepth].chunk, nullptr)) --chunks_held_;
+  }
+  reclaimed_ = end;
 }
 
-void DatagramQueue::post_receives() {
+[[gnu::noinline]] void DatagramQueue::post_receives() {
   ibv_recv_wr* refused = nullptr;
   if (!is_broken() && ibv_post_recv(pair_.get(), buffers_.take_unposted(), &refused) != 0) events_.broken = true;
 }

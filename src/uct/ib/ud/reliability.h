@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -80,6 +81,15 @@ class Sender {
     reserve(1);
     return at(queued_++).payload;
   }
+  // push() for a packet that the caller sends at once, with no urgency, if it is_clear().
+  bool is_clear() const {
+    return ((queued_ - sent_) | lost_ | penalty_) == 0 && in_flight_ + 1 < window_ && queued_ - acked_ < capacity_;
+  }
+  [[gnu::always_inline]] Payload& push_sent(Time now) {
+    Entry& entry = at(queued_++);
+    note_sent(entry, now);
+    return entry.payload;
+  }
   // The last packet, if it has never been sent and so may still grow.
   Payload* unsent_tail() { return sent_ != queued_ ? &at(queued_ - 1).payload : nullptr; }
 
@@ -96,19 +106,12 @@ class Sender {
   [[gnu::always_inline]] bool transmit(Time now, Send send) {
     if (lost_ != 0 && !retransmit(send)) [[unlikely]]
       return false;
-    for (; sent_ != queued_ && in_flight_ < window_; ++sent_, ++in_flight_) {
+    while (sent_ != queued_ && in_flight_ < window_) {
       Entry& entry = at(sent_);
       Urgency urgency = in_flight_ + 1 == window_ ? Urgency::kAckNow : Urgency::kNone;
-      const bool timed = timed_at_ == kNever && (sent_ % kTimedEvery == 0 || penalty_ != 0);
-      if (timed && penalty_ != 0) urgency = Urgency::kWake;
+      if (penalty_ != 0 && timed_at_ == kNever) urgency = Urgency::kWake;
       if (!send(sent_, entry.payload, urgency)) return false;
-      entry.state = State::kInFlight;
-      entry.resent = false;
-      entry.serial = ++serial_;
-      if (timed) {
-        timed_ = sent_;
-        timed_at_ = now;
-      }
+      note_sent(entry, now);
     }
     return true;
   }
@@ -121,8 +124,11 @@ class Sender {
       return true;
     if (const Psn limit = ack.next + std::min<uint32_t>(ack.room, kWindow); distance(limit_, limit) > 0) limit_ = limit;
     if (ack.next == acked_) return true;
+    if (timed_ - acked_ < ack.next - acked_) [[unlikely]]
+      measure(now);
+    if (window_ < kMostWindow) widen_window(ack.next - acked_);
     for (; acked_ != ack.next; ++acked_) {
-      note_arrival(acked_, now);
+      note_arrival(at(acked_));
       at(acked_).payload = {};
     }
     deadline_ = kNever;
@@ -133,10 +139,16 @@ class Sender {
   bool on_ack(Ack ack, const SelectiveAck& later, Time now) {
     if (!on_ack(ack, now)) return false;
     if (ack.next != acked_ || later == SelectiveAck{}) return true;
+    std::optional<uint32_t> latest;
     for (uint32_t i = 1; i < sent_ - acked_; ++i) {
-      if ((later[i / 64] >> (i % 64) & 1) != 0) note_arrival(acked_ + i, now);
+      if ((later[i / 64] >> (i % 64) & 1) == 0) continue;
+      Entry& entry = at(acked_ + i);
+      note_arrival(entry);
+      if (acked_ + i == timed_) measure(now);
+      // There is no telling which copy of a resent packet arrived.
+      if (!entry.resent) latest = entry.serial;
     }
-    declare_lost_before(latest_arrival_ - kReordering);
+    if (latest) declare_lost_before(*latest - kReordering);
     return true;
   }
 
@@ -155,7 +167,7 @@ class Sender {
   static constexpr uint32_t kLeastWindow = 2;
   static constexpr uint32_t kMostWindow = kWindow / 2;
   static constexpr uint32_t kReordering = 2;  // A packet is lost when more than this many later ones have passed it.
-  static constexpr uint32_t kTimedEvery = 8;
+  static constexpr uint32_t kTimedEvery = 16;
   static constexpr unsigned kMostBackoffs = 8;
 
   enum class State : uint8_t { kInFlight, kLost, kArrived };
@@ -192,22 +204,42 @@ class Sender {
     return true;
   }
 
-  [[gnu::always_inline]] void note_arrival(Psn psn, Time now) {
-    Entry& entry = at(psn);
-    if (entry.state == State::kArrived) return;
-    --(std::exchange(entry.state, State::kArrived) == State::kLost ? lost_ : in_flight_);
-    // There is no telling which copy of a resent packet arrived.
-    if (!entry.resent) latest_arrival_ = distance(latest_arrival_, entry.serial) > 0 ? entry.serial : latest_arrival_;
-    if (psn == timed_ && timed_at_ != kNever) {
-      if (!entry.resent) {
-        round_trip_.measure(now - timed_at_);
-        penalty_ = 0;
-      }
-      timed_at_ = kNever;
+  [[gnu::always_inline]] void note_sent(Entry& entry, Time now) {
+    entry.state = State::kInFlight;
+    entry.resent = false;
+    entry.serial = ++serial_;
+    if ((sent_ % kTimedEvery == 0 || penalty_ != 0) && timed_at_ == kNever) {
+      timed_ = sent_;
+      timed_at_ = now;
     }
-    if (window_ < kMostWindow && (window_ < threshold_ || ++growth_ >= window_)) {
-      ++window_;
+    ++sent_;
+    ++in_flight_;
+  }
+
+  [[gnu::always_inline]] void note_arrival(Entry& entry) {
+    const State before = std::exchange(entry.state, State::kArrived);
+    if (before == State::kInFlight) [[likely]] {
+      --in_flight_;
+    } else if (before == State::kLost) {
+      --lost_;
+    }
+  }
+
+  // The timed packet has arrived.
+  [[gnu::noinline]] void measure(Time now) {
+    const Time sent_at = std::exchange(timed_at_, kNever);
+    if (sent_at == kNever || at(timed_).resent) return;
+    round_trip_.measure(now - sent_at);
+    penalty_ = 0;
+  }
+
+  // By one for each packet acknowledged up to the threshold, and past it by one for each window.
+  void widen_window(uint32_t acknowledged) {
+    if (window_ < threshold_) {
+      window_ = std::min(window_ + acknowledged, threshold_);
+    } else if ((growth_ += acknowledged) >= window_) {
       growth_ = 0;
+      ++window_;
     }
   }
 
@@ -252,7 +284,7 @@ class Sender {
   Psn acked_, sent_, queued_, limit_;
   uint32_t in_flight_ = 0, lost_ = 0;
   uint32_t window_ = 16, threshold_ = kMostWindow, growth_ = 0;
-  uint32_t serial_ = 0, latest_arrival_ = 0, reduced_at_ = 0, timed_out_at_ = 0;
+  uint32_t serial_ = 0, reduced_at_ = 0, timed_out_at_ = 0;
   unsigned backoffs_ = 0;  // Timeouts since the last acknowledgement,
   unsigned penalty_ = 0;   // and since the last measurement.
   Psn timed_ = 0;

@@ -28,6 +28,13 @@ struct Slice {
   std::byte* data = nullptr;
   uint32_t size = 0;
 
+  // For one that has no chunk.
+  [[gnu::always_inline]] void fill(const ChunkRef& from, std::byte* first, size_t length) {
+    if (chunk || !from) __builtin_unreachable();
+    chunk = from;
+    data = first;
+    size = length;
+  }
   ucs::Bytes bytes() const { return {data, size}; }
   bool is_followed_by(const ChunkRef& other, const std::byte* next) const {
     return data + size == next && chunk == other;
