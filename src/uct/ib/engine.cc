@@ -39,7 +39,7 @@ constexpr int kBatchesAtOnce = 256;
 
 // All are accounted for before the lock is released, or the service thread could overtake them with later ones.
 template <bool kDelivers, typename Queue, size_t kCount>
-[[gnu::always_inline]] inline void Engine::take(Rail& rail, Queue& queue, std::span<const ibv_wc, kCount> completions) {
+[[gnu::noinline]] void Engine::take(Rail& rail, Queue& queue, std::span<const ibv_wc, kCount> completions) {
   struct Arrival {
     typename Queue::Recipient* lane;
     const std::byte* data;
@@ -75,7 +75,8 @@ template <bool kDelivers, typename Queue, size_t kCount>
 
 // A lone completion is the one that somebody is waiting for, so it gets code with no loops.
 template <typename Queue>
-[[gnu::noinline]] void Engine::take_and_deliver(Rail& rail, Queue& queue, const ibv_wc* completions, int count) {
+[[gnu::always_inline]] inline void Engine::take_and_deliver(Rail& rail, Queue& queue, const ibv_wc* completions,
+                                                            int count) {
   if (count == 1) return take<true>(rail, queue, std::span<const ibv_wc, 1>(completions, 1));
   take<true>(rail, queue, std::span(completions, count));
 }

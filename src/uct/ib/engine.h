@@ -78,7 +78,7 @@ class Engine : ucs::Pinned {
   template <bool kDelivers, typename Queue, size_t kCount>
   void take(Rail& rail, Queue& queue, std::span<const ibv_wc, kCount> completions);
   template <typename Queue>
-  void take_and_deliver(Rail& rail, Queue& queue, const ibv_wc* completions, int count);
+  inline void take_and_deliver(Rail& rail, Queue& queue, const ibv_wc* completions, int count);
   template <typename Queue>
   unsigned take_and_keep(Rail& rail, Queue& queue);
   void take_all();

@@ -34,7 +34,9 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   // For the Engine, from the worker's thread and without the lock.
   [[gnu::always_inline]] void deliver(ucs::Bytes bytes) noexcept {
     received_ += bytes.size();
-    reader_ = is_deaf_.load(std::memory_order_relaxed) ? nullptr : &owner();
+    if (is_deaf_.load(std::memory_order_relaxed)) [[unlikely]]
+      return;
+    reader_ = &owner();
     try {
       if (!records_.read(bytes, reader_)) fail_to_deliver(false);
     } catch (...) {
