@@ -50,15 +50,21 @@ FUZZ_FILES = \
 	test/stress/fuzz/shared_memory.cc \
 	test/stress/fuzz/streams.cc \
 	test/stress/fuzz/target.h
-EXTRA_DIST += $(FUZZ_FILES)
+EXTRA_DIST += $(FUZZ_FILES) test/stress/fuzz/rdma.cc
 # A short run is mostly the build. FUZZ_OPTIMIZE=-O1 repays itself in a long one.
 FUZZ_OPTIMIZE = -O0
 # Clang's vptr check mistakes a member that is named in a delegating constructor. GCC's runs with the other tests.
 FUZZ_FLAGS = $(FUZZ_OPTIMIZE) -fsanitize=fuzzer,address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all \
 	-D__SANITIZE_ADDRESS__
 FUZZ_PARTS = test/stress/fuzz/CORE.o test/stress/fuzz/FUZZ.o test/stress/fuzz/FUZZ_LOG.o
+if VERBS
+FUZZ_PARTS += test/stress/fuzz/FUZZ_IB.o
+FUZZ_LIBS = -Wl,--wrap=ibv_open_device test/gtest/ib/libtest_verbs.la $(libib_la_LIBADD)
+endif
 $(FUZZ_PARTS): test/stress/fuzz/%.o: unity/%.cc
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && clang++ $(STRESS_TOOL_FLAGS) $(FUZZ_FLAGS) -c -o $@ $<
+FUZZ_IB_FILES = $(IB_FILES) test/stress/fuzz/rdma.cc
 FUZZ_LOG_FILES = $(liblog_la_SOURCES) $(libformat_la_SOURCES)
-test/stress/fuzz/fuzzer: $(FUZZ_PARTS)
-	$(AM_V_GEN)clang++ -pthread $(FUZZ_FLAGS) -o $@ $^ $(LIBS)
+test/stress/fuzz/fuzzer: $(FUZZ_PARTS) $(filter %.la,$(FUZZ_LIBS))
+	$(AM_V_GEN)$(LIBTOOL) --silent --tag=CXX --mode=link clang++ -pthread $(FUZZ_FLAGS) -no-install -o $@ \
+	  $(FUZZ_PARTS) $(FUZZ_LIBS) $(LIBS)

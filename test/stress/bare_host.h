@@ -7,13 +7,26 @@
 
 namespace stress {
 
+inline ucs::Settings on_device(const char* name) {
+  ucs::Settings settings;
+  settings.net_devices = {.negated = false, .names = {name}};
+  return settings;
+}
+
+struct HostOptions {
+  uint64_t uid = ucs::random_word();
+  bool may_sleep = false;
+  ucs::Settings settings = on_device("lo");
+};
+
 class BareHost final : public uct::Host {
  public:
   // The lanes that peers make are given to `owner`.
-  BareHost(const uct::Component& component, uct::LaneOwner& owner, bool may_sleep = false,
-           uint64_t uid = ucs::random_word())
-      : owner_(owner), id_{uid, ucs::random_word()}, may_sleep_(may_sleep) {
-    settings_.net_devices = {.negated = false, .names = {"lo"}};
+  BareHost(const uct::Component& component, uct::LaneOwner& owner, HostOptions options = {})
+      : owner_(owner),
+        id_{options.uid, ucs::random_word()},
+        may_sleep_(options.may_sleep),
+        settings_(std::move(options.settings)) {
     transport = component.open(*this, component.devices(settings_));
   }
 

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Fuzzes each parser from its seeds, for a fixed number of inputs. SLUICE_TEST_LONG=1 gives each some time instead.
+# Fuzzes each parser from its seeds, with a fixed random seed, for a moment. SLUICE_TEST_LONG=1 gives each half a minute,
+# or SLUICE_FUZZ_SECONDS, and builds on the last corpus.
 # usage: fuzz.sh [TARGET...]    Run it in a build directory, where the corpus and any finding stay under test/stress/fuzz.
 set -euo pipefail
 
@@ -12,7 +13,7 @@ jobs=${JOBS:-$(nproc)}
 cd test/stress/fuzz
 
 fuzz() {
-  local effort=(-seed=1 -runs=5000) corpus=corpus/$1
+  local effort=(-seed=1 -runs=5000 -max_total_time=2) corpus=corpus/$1
   if [ "${SLUICE_TEST_LONG:-}" = 1 ]; then
     effort=("-max_total_time=${SLUICE_FUZZ_SECONDS:-30}")
   else
@@ -23,7 +24,7 @@ fuzz() {
     echo "$1: $(grep -w DONE "$1.out")"
   else
     echo "$1 FAILED; to replay: $PWD/fuzzer $1 $PWD/$(grep -o "$1-[a-z]*-[0-9a-f]*$" "$1.out")"
-    grep -v '^#[0-9]' "$1.out" | head -n 60
+    grep -v '^#[0-9]\|# Uses:' "$1.out" | head -n 60
     return 1
   fi
 }

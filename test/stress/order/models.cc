@@ -64,7 +64,7 @@ struct Writer {
 };
 
 struct Side {
-  Side(uint64_t uid, bool may_sleep) : host(uct::shm::component(), reader, may_sleep, uid) {}
+  Side(uint64_t uid, bool may_sleep) : host(uct::shm::component(), reader, {.uid = uid, .may_sleep = may_sleep}) {}
 
   void progress(unsigned times = 1) const {
     while (times-- > 0) host.transport->progress();
