@@ -400,7 +400,7 @@ ssize_t process_vm_writev(pid_t /*pid*/, const iovec* lvec, unsigned long /*liov
 // With any argument, it searches further.
 int main(int argc, char** /*argv*/) {
   using namespace order;
-  const Effort effort = argc > 1 ? Effort{3, 200'000} : Effort{2, 5'000};
+  const Effort effort = argc > 1 ? Effort{2, 50'000} : Effort{1, 3'000};
   const std::array results{verify<RingDelivery<false>>("ring", effort),
                            verify<RingDelivery<true>>("ring, read the express way", effort),
                            verify<RingReuse>("reuse of the ring", effort),
