@@ -14,6 +14,7 @@ else
 test_stress_stress_tests_SOURCES = $(STRESS_TEST_FILES)
 endif
 STRESS_TEST_FILES = \
+	test/stress/departure_test.cc \
 	test/stress/flood_test.cc \
 	test/stress/kill_test.cc \
 	test/stress/limit_test.cc

@@ -26,9 +26,6 @@ constexpr auto kLastWait = 1s;
 struct Everyone {
   std::mutex mutex;
   ucs::List<Courier, Courier> couriers;
-  std::mutex heir_mutex;  // Comes before all other locks.
-  ucs::ServiceThread* heirs_thread = nullptr;
-  std::atomic<Courier*> heir = nullptr;
 };
 
 // Never destroyed, since a worker may outlive static destructors. A forked child starts with none.
@@ -62,8 +59,9 @@ bool is_reset(int socket) {
 
 }  // namespace
 
-Courier::Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout)
+Courier::Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout, bool is_heir)
     : service_(service),
+      is_heir_(is_heir),
       timeout_(timeout),
       patrol_period_(std::clamp<std::chrono::nanoseconds>(timeout / 10, 1ms, 1s)) {
   spares_.reserve(kSpareBuffers);
@@ -84,34 +82,47 @@ Courier::~Courier() {
     round_timer_.reset();
     patrol_timer_.reset();
   }
+  std::erase_if(orphans_, [](const Outlet& orphan) { return orphan.at_risk() == 0 || is_reset(orphan.fd()); });
   try {
-    for (Outlet& orphan : orphans_) bequeath(orphan);
+    if (!orphans_.empty() && !is_heir_) bequeath();
   } catch (...) {
     ucs::report_exception("completed sends over TCP may be lost");
   }
 }
 
-void Courier::bequeath(Outlet& orphan) const {
-  if (orphan.at_risk() == 0 || is_reset(orphan.fd())) return;
-  Everyone& all = everyone(at_exit);
-  const std::lock_guard heir_held(all.heir_mutex);
-  if (all.heirs_thread == nullptr) all.heirs_thread = new ucs::ServiceThread;
-  if (all.heir == nullptr) all.heir = new Courier(*all.heirs_thread, timeout_);
-  Courier& heir = *all.heir;
-  const auto outlet = heir.open(std::move(orphan.socket_), orphan.same_host_);
-  {
-    const auto held = heir.lock();
-    outlet->append(ucs::Bytes(orphan.bytes_).subspan(orphan.taken_));
+struct Courier::Heir {
+  explicit Heir(std::chrono::nanoseconds timeout) : courier(service, timeout, /*is_heir=*/true) {}
+
+  static void* retire_when_done(void* self) {
+    const std::unique_ptr<Heir> heir(static_cast<Heir*>(self));
+    std::unique_lock held = heir->courier.lock();
+    heir->courier.orphan_gone_.wait(held, [&] { return heir->courier.orphans_.empty(); });
+    return nullptr;
   }
-  heir.close(outlet, true);
+
+  ucs::ServiceThread service;
+  Courier courier;
+};
+
+void Courier::bequeath() {
+  auto heir = std::make_unique<Heir>(timeout_);
+  for (Outlet& orphan : orphans_) {
+    const auto outlet = heir->courier.open(std::move(orphan.socket_), orphan.same_host_);
+    {
+      const auto held = heir->courier.lock();
+      outlet->append(ucs::Bytes(orphan.bytes_).subspan(orphan.taken_));
+    }
+    heir->courier.close(outlet, true);
+  }
+  pthread_detach(ucs::start_quiet_thread(Heir::retire_when_done, heir.get()));
+  std::ignore = heir.release();
 }
 
 void Courier::at_exit() {
   Everyone& all = everyone(at_exit);
   if (const auto held = lock_if_possible(all.mutex)) {
-    // The heir's senders have done all that they could to end in good order.
-    for (Courier& courier : all.couriers)
-      courier.finish_deliveries(&courier == all.heir ? courier.timeout_ : kLastWait);
+    // An heir's senders have done all that they could to end in good order.
+    for (Courier& courier : all.couriers) courier.finish_deliveries(courier.is_heir_ ? courier.timeout_ : kLastWait);
   }
 }
 
@@ -183,6 +194,7 @@ void Courier::watch(Outlet& outlet, uint32_t events) {
 
 void Courier::drop(const Outlet& orphan) {
   std::erase_if(orphans_, [&](const Outlet& outlet) { return &outlet == &orphan; });
+  orphan_gone_.notify_one();
 }
 
 // The peer's kernel answers data and probes whatever its process is doing, so only a dead host or a dead
@@ -199,6 +211,7 @@ void Courier::patrol() {
   }
   const auto held = lock();
   std::erase_if(orphans_, [](const Outlet& orphan) { return orphan.at_risk() == 0; });
+  orphan_gone_.notify_one();
   patrol_due_ = !outlets_.empty() || !orphans_.empty();
   if (patrol_due_) patrol_timer_->start(patrol_period_);
 }

@@ -1,11 +1,12 @@
 // Looks after a transport's sockets while the application is away. On the service thread it writes what
 // they hold, keeps them open past their lanes until that has arrived, and shuts those whose peers have
 // gone silent. When the process exits, it does the first two on the spot. What a peer is not taking when the
-// Courier ends passes to an heir, a Courier with a thread of its own that lasts as long as the process.
+// Courier ends passes to an heir, a Courier with threads of its own that lasts until it has delivered.
 //
 // The service lock comes before the Courier's own.
 #pragma once
 
+#include <condition_variable>
 #include <list>
 #include <mutex>
 
@@ -19,7 +20,7 @@ class Courier : public ucs::Link<Courier>, ucs::Pinned {
  public:
   using Handle = std::list<Outlet>::iterator;
 
-  Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout);
+  Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout, bool is_heir = false);
   ~Courier();
 
   // These two take both locks.
@@ -39,6 +40,8 @@ class Courier : public ucs::Link<Courier>, ucs::Pinned {
   static bool timed_out(const Outlet& outlet) { return outlet.timed_out_; }
 
  private:
+  struct Heir;
+
   static constexpr std::chrono::milliseconds kDelay{1};
 
   static void at_exit();
@@ -48,11 +51,13 @@ class Courier : public ucs::Link<Courier>, ucs::Pinned {
   void patrol();
   void drop(const Outlet& orphan);
   void finish_deliveries(std::chrono::nanoseconds patience);
-  void bequeath(Outlet& orphan) const;
+  void bequeath();
 
   ucs::ServiceThread& service_;
+  bool is_heir_;
   std::chrono::nanoseconds timeout_, patrol_period_;
   std::mutex mutex_;
+  std::condition_variable orphan_gone_;
   SpareBuffers spares_;
   std::list<Outlet> outlets_, orphans_;  // Changed under both locks.
   ucs::List<Outlet> holding_;
