@@ -18,6 +18,9 @@ namespace tcp = uct::tcp;
 
 using Step = std::function<void()>;
 
+// The only place that a TCP socket of this process may connect to. An address in an input could name any.
+std::atomic<uint16_t> port_in_use;
+
 sockaddr_in loopback(uint16_t port) { return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}}; }
 ucs_sock_addr_t generic(const sockaddr_in& address) {
   return {reinterpret_cast<const sockaddr*>(&address), sizeof address};
@@ -34,7 +37,7 @@ class Line {
 
   static Line call(uint16_t port, Step step) {
     ucs::Descriptor socket(::socket(AF_INET, SOCK_STREAM, 0), "socket");
-    const sockaddr_in address = loopback(port);
+    const sockaddr_in address = loopback(port_in_use = port);
     require(connect(socket.get(), generic(address).addr, sizeof address) == 0, "the port takes calls");
     return {std::move(socket), std::move(step)};
   }
@@ -79,6 +82,7 @@ struct Trap {
 
 const Trap& trap() {
   static const Trap only;
+  port_in_use = only.port;
   return only;
 }
 
@@ -248,4 +252,13 @@ const Target kListenerReply(
     reply_to_client);
 
 }  // namespace
+
+extern "C" int connect(int fd, const sockaddr* addr, socklen_t len) {
+  if (addr->sa_family != AF_UNIX) {
+    const ucs::SocketAddress remote(addr, len);
+    require(remote.ip().is_loopback() && remote.port() == port_in_use, "no input makes the library dial");
+  }
+  return static_cast<int>(syscall(SYS_connect, fd, addr, len));
+}
+
 }  // namespace fuzz
