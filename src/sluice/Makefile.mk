@@ -50,6 +50,7 @@ SLUICE_FILES = \
 	src/sluice/rpc/server.cc \
 	src/sluice/rpc/server_loop.cc \
 	src/sluice/rpc/server_loop.h \
+	src/sluice/rpc/spin_policy.h \
 	src/sluice/rpc/transfer.cc \
 	src/sluice/rpc/wire.h
 

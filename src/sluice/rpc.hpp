@@ -74,7 +74,7 @@ using Methods = std::map<std::string, Handler, std::less<>>;
 struct ServerOptions {
   // New clients go to the threads in turn, and each client's handlers run on its thread.
   unsigned threads = 1;
-  // How long a thread polls after its last work, before it sleeps.
+  // The longest that a thread polls after its last work, before it sleeps.
   Duration spin = std::chrono::microseconds(100);
   // A client that lets none of its transfers finish for this long is disconnected.
   Duration transfer_timeout = std::chrono::seconds(60);
@@ -163,7 +163,7 @@ struct ClientOptions {
   std::optional<bool> streaming{};
   // For this long after a connection fails, calls fail at once instead of connecting again.
   Duration reconnect_delay = std::chrono::milliseconds(100);
-  // How long a thread polls after its last work, before it sleeps.
+  // The longest that a thread polls after its last work, before it sleeps.
   Duration spin = std::chrono::microseconds(100);
   Settings settings{};
 };

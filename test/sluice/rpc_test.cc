@@ -361,6 +361,25 @@ TEST_P(Rpc, DeliversAnswersAndOutlivesItsServer) {
   orphan.reply();
 }
 
+TEST_P(Rpc, LetsAHandlerWaitAndStopItsServer) {
+  std::optional<Server> own;
+  Mailbox<int> stopped;
+  const auto stop = [&](Call call) {
+    std::string input(call.input_size(), '\0');
+    call.read(0, input).wait().check();
+    call.reply(client.call("echo", input).wait().value());
+    stopped.take();
+    own.reset();
+    gone.put(0);
+  };
+  own = Server::start("127.0.0.1:0", {{"stop", stop}}, {.threads = 2, .settings = settings()}).value();
+  const Client last = clients->get(own->address()).value();
+  EXPECT_EQ(last.call("stop", {}, {.input = "goodbye"}).wait().value(), "goodbye");
+  stopped.put(1);
+  gone.take();
+  EXPECT_FALSE(last.call("stop").wait().ok());
+}
+
 // Every call ends once, with its own reply or with what was done to it.
 TEST_P(Rpc, EndsEachCallOnceUnderRacingThreads) {
   const Server threaded = start({.threads = 2});

@@ -98,24 +98,24 @@ Process::~Process() {
   close(socket_);
 }
 
-size_t Process::read(char* buffer, size_t size) const {
+size_t Process::read(char* buffer, size_t size, Duration patience) const {
   pollfd wanted{socket_, POLLIN, 0};
-  if (poll(&wanted, 1, kPatience / 1ms) != 1) throw std::runtime_error("a child process is silent");
+  if (poll(&wanted, 1, static_cast<int>(patience / 1ms)) != 1) throw std::runtime_error("a child process is silent");
   return std::max<ssize_t>(::read(socket_, buffer, size), 0);
 }
 
 std::string Process::read_line() const {
   std::string line;
-  for (char next = 0; read(&next, 1) == 1; line += next) {
+  for (char next = 0; read(&next, 1, kPatience) == 1; line += next) {
     if (next == '\n') return line;
   }
   throw std::runtime_error("a child process has ended");
 }
 
-std::string Process::read_all() const {
+std::string Process::read_all(Duration patience) const {
   std::string all;
   char piece[65536];
-  while (const size_t size = read(piece, sizeof piece)) all.append(piece, size);
+  while (const size_t size = read(piece, sizeof piece, patience)) all.append(piece, size);
   return all;
 }
 
@@ -207,6 +207,23 @@ void Etcd::await_health(const Strings& curl_arguments) const {
   }
 }
 
+// Most of the tests' time is spent waiting for heartbeats and leases, so several run at once.
+int run_in_shards() {
+  constexpr int kShards = 4;
+  std::deque<Process> shards;
+  for (int i = 0; i < kShards; ++i) {
+    shards.emplace_back(
+        Strings{std::filesystem::read_symlink("/proc/self/exe")},
+        Strings{"GTEST_TOTAL_SHARDS=" + std::to_string(kShards), "GTEST_SHARD_INDEX=" + std::to_string(i)});
+  }
+  bool failed = false;
+  for (Process& shard : shards) {
+    std::cout << shard.read_all(10 * kPatience) << std::flush;
+    failed |= shard.wait() != 0;
+  }
+  return failed ? 1 : 0;
+}
+
 }  // namespace sluice::test
 
 int main(int argc, char** argv) {
@@ -217,9 +234,10 @@ int main(int argc, char** argv) {
     const std::string name(*variable, std::strcspn(*variable, "="));
     const bool of_a_job = (name.starts_with("SLUICE_") && !name.starts_with("SLUICE_TEST")) ||
                           name.starts_with("SLURM_") || name.starts_with("PMI_") || name.starts_with("OMPI_") ||
-                          name.starts_with("ETCD_");
+                          name.starts_with("ETCD_") || name == "RANK";
     variable = of_a_job ? (unsetenv(name.c_str()), environ) : variable + 1;
   }
+  if (argc == 1 && getenv("GTEST_TOTAL_SHARDS") == nullptr) return sluice::test::run_in_shards();
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
 }

@@ -100,7 +100,7 @@ class Process {
   ~Process();
 
   std::string read_line() const;
-  std::string read_all() const;
+  std::string read_all(Duration patience = kPatience) const;
   // And then ends the input.
   void write_all(std::string_view input) const;
   // The exit status.
@@ -112,7 +112,7 @@ class Process {
   std::string activity() const;
 
  private:
-  size_t read(char* buffer, size_t size) const;
+  size_t read(char* buffer, size_t size, Duration patience) const;
 
   pid_t pid_ = 0;
   int socket_ = -1;

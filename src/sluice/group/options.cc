@@ -16,10 +16,11 @@ std::optional<unsigned> count_in(const char* variable) {
   return text.empty() ? std::nullopt : std::optional<unsigned>(parse_number(text, Group::kMaxSize, variable));
 }
 
-// An MPI launcher comes before Slurm, whose variables then describe the launcher's own processes.
+// An MPI launcher, or torchrun, comes before Slurm, whose variables then describe the launcher's own processes.
 void take_seat_from_launcher(GroupOptions& options) {
   static constexpr std::pair<const char*, const char*> kLaunchers[] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                                                        {"PMI_RANK", "PMI_SIZE"},
+                                                                       {"RANK", "WORLD_SIZE"},
                                                                        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
                                                                        {"SLURM_PROCID", "SLURM_NTASKS"}};
   if (!options.rank) options.rank = count_in("SLUICE_RANK");

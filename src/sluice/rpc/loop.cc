@@ -90,14 +90,14 @@ void Loop::let_others_in() {
 void Loop::run() {
   this_threads_loop = this;
   lock();
-  for (Deadline worked_at = Clock::now(); !stopping_;) {
+  for (Lull lull; !stopping_;) {
     const bool had_events = take_turn();
-    const bool worked = run_jobs() || had_events;
-    if (worked) worked_at = turn_time_;
+    const bool weary = is_time_to_sleep(lull, run_jobs() || had_events);
     if (stopping_ || !jobs_.empty()) continue;
     if (duties_ == 0 && helped_.load(std::memory_order_relaxed)) {
       nap();
-    } else if (!worked && turn_time_ - worked_at >= spin_) {
+      lull.stage = Lull::kResting;
+    } else if (weary) {
       sleep(kNever);
     }
     let_others_in();
@@ -110,6 +110,19 @@ void Loop::run() {
   }
   mutex_.unlock();
   on_exit();
+}
+
+bool Loop::is_time_to_sleep(Lull& lull, bool worked) {
+  if (worked) {
+    if (std::exchange(lull.stage, Lull::kNone) == Lull::kSpinning) own_spin_.caught();
+    return false;
+  }
+  if (lull.stage == Lull::kNone) lull = {Lull::kSpinning, turn_time_};
+  if (lull.stage == Lull::kSpinning && turn_time_ - lull.since >= own_spin_.limit()) {
+    own_spin_.gave_up();
+    lull.stage = Lull::kResting;
+  }
+  return lull.stage == Lull::kResting;
 }
 
 bool Loop::take_turn() {
@@ -174,6 +187,7 @@ bool Loop::drive(Completion& completion, Deadline deadline) {
 }
 
 void Loop::spin_for(const Completion& completion, Deadline deadline) {
+  bool spun = false;
   for (Deadline worked_at = kNever, now{}; !completion.ready();) {
     helped_.store(true, std::memory_order_relaxed);
     bool worked = false;
@@ -186,18 +200,20 @@ void Loop::spin_for(const Completion& completion, Deadline deadline) {
       now = Clock::now();
     }
     if (worked || worked_at == kNever) worked_at = now;
-    if (now >= deadline || (!worked && now - worked_at >= spin_)) return;
+    if (now >= deadline) return;
+    if (!worked && now - worked_at >= waiters_spin_.limit()) return waiters_spin_.gave_up();
+    spun |= !worked;
   }
+  if (spun) waiters_spin_.caught();
 }
 
 // Inside a job. Other jobs wait, since they must run in order.
 bool Loop::drive_own(const Completion& completion, Deadline deadline) {
   const Guard guard(*this);
-  for (Deadline worked_at = Clock::now(); !completion.ready() && worker_; let_others_in()) {
-    const bool worked = take_turn();
-    if (worked) worked_at = turn_time_;
+  for (Lull lull; !completion.ready() && worker_; let_others_in()) {
+    const bool weary = is_time_to_sleep(lull, take_turn());
     if (completion.ready() || turn_time_ >= deadline) break;
-    if (!worked && turn_time_ - worked_at >= spin_) sleep(deadline);
+    if (weary) sleep(deadline);
   }
   return completion.ready();
 }

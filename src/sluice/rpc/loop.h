@@ -9,6 +9,8 @@
 #include <mutex>
 #include <thread>
 
+#include "sluice/rpc/spin_policy.h"
+
 namespace sluice::detail {
 
 class Job {
@@ -36,7 +38,8 @@ class Loop {
     Loop& loop_;
   };
 
-  Loop(const Context& context, Duration spin) : worker_(context.create_worker().value()), spin_(spin) {}
+  Loop(const Context& context, Duration spin)
+      : worker_(context.create_worker().value()), own_spin_(spin), waiters_spin_(spin) {}
   virtual ~Loop() = default;
 
   // These three take the lock. The thread holds the loop until it has been stopped.
@@ -75,7 +78,14 @@ class Loop {
     if (nap_ != nullptr) std::exchange(nap_, nullptr)->publish();
   }
 
+  // What the loop's thread has done since its last work.
+  struct Lull {
+    enum Stage : uint8_t { kNone, kSpinning, kResting } stage = kNone;
+    Deadline since;
+  };
+
   void run();
+  bool is_time_to_sleep(Lull& lull, bool worked);
   bool take_turn();
   bool run_jobs();
   void nap();
@@ -85,7 +95,7 @@ class Loop {
 
   std::mutex mutex_;
   std::optional<Worker> worker_;
-  const Duration spin_;
+  SpinPolicy own_spin_, waiters_spin_;
   std::vector<Job*> jobs_, running_;
   Deadline turn_time_{}, alarm_ = kNever;
   size_t duties_ = 0;
