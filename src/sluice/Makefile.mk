@@ -37,6 +37,7 @@ SLUICE_FILES = \
 	src/sluice/core/endpoint.cc \
 	src/sluice/core/failure.h \
 	src/sluice/core/future.cc \
+	src/sluice/core/owned.h \
 	src/sluice/core/progress.cc \
 	src/sluice/core/status.cc \
 	src/sluice/core/system.cc \

@@ -1,6 +1,7 @@
 // What a group does on either store, and what only the coordinator does.
 #include <sys/utsname.h>
 
+#include <filesystem>
 #include <set>
 
 #include "test/sluice/job.h"
@@ -47,6 +48,12 @@ TEST_P(Groups, GiveEachMemberARankTheSessionAndTheTopology) {
               std::tuple(true, system.nodename, group.rank(), random_bytes(i)));
     EXPECT_FALSE(member.cpus.empty());
     EXPECT_GT(member.numa_nodes.at(0).memory, 0);
+  }
+  // Every interface that has a PCI device is listed.
+  for (const auto& interface : std::filesystem::directory_iterator("/sys/class/net")) {
+    if (!std::filesystem::canonical(interface).string().starts_with("/sys/devices/pci")) continue;
+    EXPECT_THAT(members[0].adapters,
+                testing::Contains(testing::Field(&Adapter::name, interface.path().filename().string())));
   }
   EXPECT_EQ(ranks.size(), 6);
   EXPECT_NE(all[0]->group.session(), 0);

@@ -238,6 +238,14 @@ int main(int argc, char** argv) {
     variable = of_a_job ? (unsetenv(name.c_str()), environ) : variable + 1;
   }
   if (argc == 1 && getenv("GTEST_TOTAL_SHARDS") == nullptr) return sluice::test::run_in_shards();
+#ifdef __SANITIZE_THREAD__
+  // These move megabytes, which takes ThreadSanitizer long and shows it nothing new.
+  if (getenv("SLUICE_TEST_LONG") == nullptr && GTEST_FLAG_GET(filter) == "*") {
+    GTEST_FLAG_SET(
+        filter,
+        "-*KeepValues*/etcd:*FullWindow*:*MovesBulk*:*CutsOff*:*PostsMessages*:*Unread*:*MidTransfer/shm:SecureEtcd.*");
+  }
+#endif
   testing::InitGoogleTest(&argc, argv);
   return RUN_ALL_TESTS();
 }

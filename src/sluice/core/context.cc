@@ -3,6 +3,7 @@
 
 #include "sluice/core/blob.h"
 #include "sluice/core/failure.h"
+#include "sluice/core/owned.h"
 
 namespace sluice {
 
@@ -12,7 +13,7 @@ Result<Context> Context::create(const ContextOptions& options) {
   return attempt([&] {
     ucp_config_t* read = nullptr;
     require(ucp_config_read(nullptr, nullptr, &read), "read the settings");
-    const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> config(read, ucp_config_release);
+    const Owned<ucp_config_t, ucp_config_release> config(read);
     for (const auto& [name, value] : options.settings) {
       require(ucp_config_modify(read, name.c_str(), value.c_str()), fmt::format("set {} to '{}'", name, value));
     }

@@ -4,6 +4,7 @@
 #include <openssl/rand.h>
 #include <sys/utsname.h>
 
+#include "sluice/core/owned.h"
 #include "sluice/group/packing.h"
 
 namespace sluice::detail {
@@ -17,23 +18,29 @@ std::string list_of(hwloc_const_bitmap_t cpus) {
   return list;
 }
 
-Member discover_topology() {
+auto load_machine() {
   hwloc_topology_t machine = nullptr;
   if (hwloc_topology_init(&machine) != 0) fail(UCS_ERR_NO_MEMORY, "cannot start hwloc");
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(machine, hwloc_topology_destroy);
-  // These would wake GPUs, call X servers, and move this thread to every core.
-  for (const char* component : {"gl", "opencl", "cuda", "nvml", "rsmi", "levelzero", "x86"}) {
+  Owned<hwloc_topology, hwloc_topology_destroy> owner(machine);
+  // These would wake GPUs, call X servers, move this thread to every core, and read again what sysfs has told.
+  for (const char* component : {"gl", "opencl", "cuda", "nvml", "rsmi", "levelzero", "x86", "pci"}) {
     hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   }
   hwloc_topology_set_cache_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_io_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   if (hwloc_topology_load(machine) != 0) fail(UCS_ERR_IO_ERROR, "hwloc cannot read this host's topology");
+  return owner;
+}
 
+Member discover_topology() {
+  // Once, since it is slow and libudev is not safe for two threads.
+  static const auto loaded = load_machine();
+  hwloc_topology_t machine = loaded.get();
   Member member;
   utsname system{};
   uname(&system);
   member.host = system.nodename;
-  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> bound(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  const Owned<hwloc_bitmap_s, hwloc_bitmap_free> bound(hwloc_bitmap_alloc());
   if (bound && hwloc_get_cpubind(machine, bound.get(), HWLOC_CPUBIND_PROCESS) == 0) member.cpus = list_of(bound.get());
   for (hwloc_obj_t node = nullptr; (node = hwloc_get_next_obj_by_type(machine, HWLOC_OBJ_NUMANODE, node));) {
     member.numa_nodes.push_back({node->os_index, node->attr->numanode.local_memory, list_of(node->cpuset)});

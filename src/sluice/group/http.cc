@@ -5,17 +5,10 @@
 #include <sstream>
 
 #include "sluice/core/failure.h"
+#include "sluice/core/owned.h"
 #include "sluice/core/system.h"
 
 namespace sluice::detail {
-
-template <auto release>
-struct Releaser {
-  void operator()(auto* object) const { release(object); }
-};
-template <typename T, auto release>
-using Owned = std::unique_ptr<T, Releaser<release>>;
-
 namespace {
 
 void start_curl() {
