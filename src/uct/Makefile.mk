@@ -3,6 +3,8 @@ CORE_FILES += \
 	src/ucs/async/acceptor.h \
 	src/ucs/async/callback_queue.h \
 	src/ucs/async/event.h \
+	src/ucs/async/exit_duty.cc \
+	src/ucs/async/exit_duty.h \
 	src/ucs/async/lobby.cc \
 	src/ucs/async/lobby.h \
 	src/ucs/async/poller.cc \

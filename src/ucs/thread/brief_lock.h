@@ -16,6 +16,7 @@ class BriefLock {
     if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
       wait();
   }
+  bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
   [[gnu::always_inline]] void unlock() { held_.store(false, std::memory_order_release); }
 
   // Lets go of it for a while.

@@ -7,6 +7,7 @@
 
 #include <functional>
 
+#include "ucs/async/exit_duty.h"
 #include "ucs/thread/brief_lock.h"
 #include "uct/ib/registrations.h"
 #include "uct/ib/switchboard.h"
@@ -92,6 +93,7 @@ class Engine : ucs::Pinned {
   void tick();
   bool look_after(Rail& rail);
   void say_last_goodbyes();
+  void finish_sends();
 
   ucs::BriefLock lock_;
   Host& host_;
@@ -120,6 +122,7 @@ class Engine : ucs::Pinned {
 
   ucs::Event work_for_worker_;
   std::unique_ptr<Watches> watches_;
+  std::optional<ucs::ExitDuty> exit_duty_;
 };
 
 }  // namespace uct::ib

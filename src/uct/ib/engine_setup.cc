@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kLastGoodbyeWait = 30ms;
+constexpr auto kLastSendWait = 1s;
 
 std::vector<PortName> nearest_first(const std::vector<std::string>& names) {
   std::vector<PortName> ports(names.begin(), names.end());
@@ -104,11 +105,13 @@ Engine::Engine(Host& host, const std::vector<std::string>& ports)
       patrol_period_(std::clamp<ud::Duration>(host.settings().peer_timeout / 10, 1ms, 1s)) {
   for (const auto& rail : rails_) ports_.push_back(rail->port());
   polled_.reserve(2 * rails_.size());
+  exit_duty_.emplace([this] { finish_sends(); });
   const auto held = host_.service().lock();
   watches_ = std::make_unique<Watches>(*this);
 }
 
 Engine::~Engine() {
+  exit_duty_.reset();
   for (std::unique_lock held(lock_); !switchboard_.lanes().empty(); held.lock()) {
     const BasicLane* never_adopted = switchboard_.lanes().begin()->second;
     held.unlock();
@@ -125,6 +128,15 @@ void Engine::say_last_goodbyes() {
     const ucs::BriefLock::Released released(lock_);
     std::this_thread::sleep_for(100us);
   }
+}
+
+// The lanes stay open, since a later exit handler may use them.
+void Engine::finish_sends() {
+  ucs::push_while_it_moves(lock_, kLastSendWait, [this] {
+    if (switchboard_.has_connections()) take_all();
+    return static_cast<size_t>(
+        std::ranges::count_if(switchboard_.lanes(), [](const auto& entry) { return !entry.second->hurry(); }));
+  });
 }
 
 std::string Engine::silence_text() const {

@@ -194,6 +194,12 @@ ucs_status_t BasicLane::flush(FlushMode mode, Completion& completion) {
   return UCS_INPROGRESS;
 }
 
+bool BasicLane::hurry() {
+  if (state() != State::kOpen || is_confirmed()) return true;
+  seek_confirmation();
+  return false;
+}
+
 bool BasicLane::flushed() const {
   const std::lock_guard held(engine().lock());
   return !was_opened() || (transfers_reported_ == transfers_begun_ && (is_cancelled_ || is_confirmed()));

@@ -25,6 +25,8 @@ class BasicLane : public Lane, public Connection, public ucs::Link<Attention>, p
   // So many arrivals have been delivered.
   virtual void on_consumed(uint32_t arrivals) = 0;
   virtual void transmit() = 0;
+  // Seeks the acknowledgement of all that it has taken. True if there is nothing more to wait for.
+  bool hurry();
   // A tick has found it put off.
   void note_stall(ud::Time now);
   void patrol() final;
