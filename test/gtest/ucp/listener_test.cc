@@ -1,6 +1,7 @@
 // Client and server on loopback. With every transport enabled, the connection moves on to shared memory.
 #include <optional>
 
+#include "ib/real_devices.h"
 #include "support/am_inbox.h"
 #include "support/listener.h"
 #include "support/process.h"
@@ -22,7 +23,8 @@ TEST_P(ClientServer, ConnectionCarriesMessagesAndStreamsOnTheBestTransport) {
   sent.finish();
   EXPECT_TRUE(same(landed, source));
 
-  const std::vector<std::string> best{GetParam() == Transport::kTcp ? "tcp" : "shm"};
+  const std::vector<std::string> best{
+      GetParam() == Transport::kAll ? "shm" : std::string(name_of(GetParam())) + (is_rdma(GetParam()) ? "_verbs" : "")};
   EXPECT_EQ(connection.to_listener.transports(), best);
   EXPECT_EQ(connection.to_client.transports(), best);
 }
@@ -224,7 +226,8 @@ TEST_P(ClientServer, ManyClientsAtOnceAndInTurnLeaveNothingBehind) {
 }
 
 TEST_P(ClientServer, KilledClientIsReportedAndTheNextIsServed) {
-  const Config config = Config(GetParam()).with_errors();
+  if (is_rdma(GetParam()) && !test_verbs::on_real_devices()) GTEST_SKIP() << "the test device does not join processes";
+  const Config config = Config(GetParam()).with_errors().with_short_patience();
   std::deque<Child> clients;
   for (int i = 0; i < 2; ++i) {
     clients.emplace_back([&](const Channel& parent) {
@@ -249,7 +252,7 @@ TEST_P(ClientServer, KilledClientIsReportedAndTheNextIsServed) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, ClientServer, testing::Values(Transport::kTcp, Transport::kAll), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, ClientServer, with_rdma({Transport::kTcp, Transport::kAll}), transport_suffix);
 
 }  // namespace
 }  // namespace api_test

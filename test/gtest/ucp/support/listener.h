@@ -1,6 +1,7 @@
 // Listeners on loopback, and both ends of a connection through one.
 #pragma once
 
+#include <arpa/inet.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -11,10 +12,12 @@
 
 namespace api_test {
 
+// librdmacm cannot use 127.0.0.1, so SLUICE_TEST_LOOPBACK may name another address of this host.
 inline sockaddr_in loopback(uint16_t port = 0) {
+  const char* other = std::getenv("SLUICE_TEST_LOOPBACK");
   sockaddr_in address{};
   address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  address.sin_addr.s_addr = other != nullptr ? inet_addr(other) : htonl(INADDR_LOOPBACK);
   address.sin_port = htons(port);
   return address;
 }
