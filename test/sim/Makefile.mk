@@ -1,6 +1,7 @@
 # A program of its own, since it replaces the allocator and the system calls that the library makes.
 check_PROGRAMS += test/sim/simulate
 TESTS += test/sim/simulate
+SANITIZER_TESTS += $(if $(findstring address,$(SANITIZER_FLAGS)),test/sim/simulate)
 SIM_FILES = \
 	test/sim/accesses.cc \
 	test/sim/datagram_lane.cc \

@@ -1,5 +1,7 @@
 #include "test/sim/lane.h"
 
+#include "ucp/failover/failover.h"
+
 namespace sim {
 namespace {
 
@@ -90,7 +92,9 @@ ucs_status_t SimLane::flush(uct::FlushMode mode, uct::Completion& completion) {
   const Running ours;
   const bool cancels = mode == uct::FlushMode::kCancel;
   if (state_ == State::kOver) return cancels ? UCS_OK : UCS_ERR_CONNECTION_RESET;
-  if (is_listening() && mine_.connected && one_in(network_.weather.no_room)) return UCS_ERR_NO_RESOURCE;
+  // A worker that is being destroyed gives a cancel only a second, which is two turns here.
+  const bool may_refuse = !cancels || !std::exchange(asked_to_cancel_, true);
+  if (may_refuse && is_listening() && mine_.connected && one_in(network_.weather.no_room)) return UCS_ERR_NO_RESOURCE;
   if (!cancels && flushes_.empty() && flushed()) return UCS_OK;
   if (cancels) state_ = State::kCancelling;  // The peer may go on using this process's memory until the next poll.
   flushes_.push_back({&completion, taken(), cancels});
@@ -125,6 +129,11 @@ unsigned SimLane::poll() {
     end_accesses(UCS_ERR_CANCELED);
     return end_flushes(UCS_ERR_CANCELED);
   }
+  if (network_.weather.breaks != 0 && traits().salvageable && may_send() && theirs_.connected &&
+      one_in(ucp::Failovers::is_attempt(link_.pair) ? 4 : 16)) {
+    --network_.weather.breaks;
+    break_down();
+  }
   if (network_.machines[mine_.host].crashed()) {
     fail(UCS_ERR_IO_ERROR, "this host has crashed");
   } else if (!mine_.connected) {
@@ -155,12 +164,7 @@ void SimLane::fail(ucs_status_t status, std::string_view reason) {
   mine_.stopped = true;
   if (mine_.connected && status != UCS_ERR_IO_ERROR) receive(true);
   if (!is_listening()) return;  // A callback has cancelled it.
-  // A call that was answered too late leaves one end with a lane, and a server here has no other transport to try.
-  if (status == UCS_ERR_UNREACHABLE && (link_.adopted || link_.adopter)) network_.excuse(mine_.host, theirs_.host);
-  // A peer that has not been told where to call back cannot wait for ever.
-  if (broken_ && theirs_.delivered < kIntroduction && network_.weather.stalls)
-    network_.excuse(mine_.host, theirs_.host);
-  if (broken_ && !theirs_.connected) network_.excuse(mine_.host, theirs_.host);
+  if (!ucp::Failovers::is_attempt(link_.pair) && was_never_settled(status)) network_.excuse(mine_.host, theirs_.host);
   stop();
   end_accesses(status);
   const bool flushes_first = one_in(2);
@@ -169,6 +173,13 @@ void SimLane::fail(ucs_status_t status, std::string_view reason) {
   owner().on_failure(status, reason);
   salvageable_ = false;
   end_flushes(status);
+}
+
+// Only one end may have a lane, a server here has no other transport to try, and a peer that has not been told where to
+// call back cannot wait for ever.
+bool SimLane::was_never_settled(ucs_status_t status) const {
+  if (status == UCS_ERR_UNREACHABLE) return link_.adopted || link_.adopter;
+  return broken_ && (!theirs_.connected || (theirs_.delivered < kIntroduction && network_.faults.stalls));
 }
 
 void SimLane::stop() {

@@ -53,6 +53,7 @@ class SimLane : public uct::Lane, public ucs::Link<> {
   Network& network_ = Network::current();
   sim::Link& link_;
   sim::Link::End &mine_, &theirs_;
+  bool asked_to_cancel_ = false;
   uct::RecordReader reader_{traits().max_record, traits().max_bulk};
 
  private:
@@ -66,6 +67,7 @@ class SimLane : public uct::Lane, public ucs::Link<> {
 
   void write(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   bool has_timed_out();
+  bool was_never_settled(ucs_status_t status) const;
   void fail(ucs_status_t status, std::string_view reason);
   void stop();
   unsigned end_flushes(ucs_status_t error);

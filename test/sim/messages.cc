@@ -246,7 +246,9 @@ void Side::check_messages() const {
   }
   // A receiver that leaves in good order has told of every body that it took.
   const Weather& weather = Network::current().faults;
-  if (is_shaken() || weather.stalls || weather.rails_fail || weather.adapters_refuse || weather.partitions) return;
+  if (is_shaken() || weather.stalls || weather.breaks != 0 || weather.rails_fail || weather.adapters_refuse ||
+      weather.partitions)
+    return;
   for (const Message& message : messages_) {
     require(!message.receipt_due || message.send->succeeded() || message.send->outlived_its_user,
             "{} {} was received, and is reported as failed", message.send->what, message.send->number);

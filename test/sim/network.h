@@ -26,6 +26,7 @@ struct Weather {
   unsigned refusals = 0;  // A lane declines to read, expose, get or put.
   unsigned loss = 0;      // Of a datagram.
   unsigned allocations = 0;
+  unsigned breaks = 0;  // Not odds, but how many more lanes on rails may break for no reason, at any step.
   bool rails_fail = false, adapters_refuse = false, partitions = false, stalls = false;
   bool crashes = false, destroys = false, forced_closes = false, closes = false, cancels = false;
 };

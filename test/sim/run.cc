@@ -16,6 +16,7 @@ Weather choose_weather() {
           .refusals = odds(2, 8),
           .loss = odds(3, 12),
           .allocations = one_in(2) ? odds(8, 80) : 0,
+          .breaks = odds(1, 8),
           .rails_fail = one_in(2),
           .adapters_refuse = one_in(3),
           .partitions = one_in(6),
@@ -64,7 +65,8 @@ class World : ucs::Pinned {
       if (choice < 40) {
         if (is_awake(process)) act(process);
       } else if (choice < 75) {
-        if (is_awake(process)) process.progress();
+        // After enough idle calls, a worker reads what a silent peer has not sent.
+        for (size_t left = one_in(32) ? 40 : 1; left != 0 && is_awake(process); --left) process.progress();
       } else if (choice < 92) {
         network_.carry(false);
       } else if (choice < 96) {
@@ -127,7 +129,7 @@ class World : ucs::Pinned {
     const size_t choice = below(64);
     if (choice < 8) return side.receive_tag();
     if (choice < 11) return side.finish_held_am();
-    if (choice < 13) return Side::flush_worker(process);
+    if (choice < 13) return flush_worker(process);
     if (choice < 16) return weather_.cancels ? process.abandon_one() : void();
     if (side.state() == State::kUnborn && one_in(2)) return open(process, side);
     if (side.state() != State::kOpen) return;
@@ -142,6 +144,11 @@ class World : ucs::Pinned {
     if (choice < 61) return side.flush();
     if (choice < 63) return weather_.closes ? side.close(false) : void();
     if (weather_.forced_closes) side.close(true);
+  }
+
+  // A long run of them lets the idle endpoints rest.
+  static void flush_worker(Process& process) {
+    for (size_t left = one_in(16) ? 17 : 1; left != 0; --left) Side::flush_worker(process);
   }
 
   void act_in_callback(Process& process) {

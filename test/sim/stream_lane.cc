@@ -98,7 +98,7 @@ class StreamLane final : public SimLane {
   }
 
   // A lane need not notice a new owner until it has delivered what it read at once.
-  uct::LaneOwner& reader() const { return batch_owner_ != nullptr ? *batch_owner_ : owner(); }
+  uct::LaneOwner& reader() const { return batch_owner_ != nullptr && !asked_to_cancel_ ? *batch_owner_ : owner(); }
 
   void deliver(const Header& header, ucs::Bytes payload) {
     if (header.kind != uct::kBulk || payload.size() <= traits().max_record)
