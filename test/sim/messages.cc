@@ -212,7 +212,10 @@ bool Side::take_everything() {
   const auto before = state();
   while (!held_.empty()) finish_held_am();
   ucp_tag_recv_info_t info;
-  while (ucp_tag_probe_nb(&process_.worker(), peer_->number_ << 24, kSenderMask, 0, &info) != nullptr) receive_tag();
+  for (size_t left = peer_->tags_.size(); left != 0; --left) {
+    if (ucp_tag_probe_nb(&process_.worker(), peer_->number_ << 24, kSenderMask, 0, &info) == nullptr) break;
+    receive_tag();
+  }
   if (state_ == State::kOpen && stream_receives_ == 0 && stream_read_ != peer_->stream_sent_) take_stream_data();
   return state() != before;
 }

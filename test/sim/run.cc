@@ -185,6 +185,9 @@ class World : ucs::Pinned {
       for (const Side* side : process.sides) side->peer().expect_error_soon(refuses);
       process.destroy();
     } else if (choice == 7 && weather_.destroys && process.is_alive()) {
+      // Many a program leaves as soon as its last message has come.
+      for (Side* side : process.sides) side->take_everything();
+      if (one_in(2)) process.progress();
       process.destroy();
     }
   }

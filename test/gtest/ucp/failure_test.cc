@@ -48,9 +48,9 @@ class Teardown : public TransportTest {
   const Worker& there() const { return there_ ? *there_ : *here_; }
 
   // Sends, with no progress, until some have to wait.
-  void fill(ucp_ep_h ep, const Options& options = {}) {
+  void fill(ucp_ep_h ep, size_t size = 7000) {
     for (size_t waiting = 0; waiting < 8; waiting += backlog_.back().done() ? 0 : 1)
-      backlog_.push_back(send(ep, chunk_, 77, options));
+      backlog_.push_back(send(ep, {chunk_.data(), size}, 77));
   }
 
   // One that only the endpoint's end can complete.
@@ -254,7 +254,7 @@ TEST_P(Parting, AReceiverThatLeavesWithAFullLaneStillReportsWhatItReceived) {
   Ends ends(*this);
   const Op sent = send_sync(ends.near, chunk_, 1);
   wait_for_arrival(*there_, 1);
-  fill(ends.far);
+  fill(ends.far, 8);
   Bytes landed(chunk_.size());
   EXPECT_EQ(receive(*there_, landed, 1).status(), UCS_OK);
   ends.far.release();
