@@ -1,5 +1,8 @@
 #include "ucp/failover/failover.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "ucp/core/worker.h"
 #include "ucs/log/log.h"
 #include "ucs/sys/host.h"

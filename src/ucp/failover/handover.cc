@@ -1,5 +1,7 @@
 #include "ucp/failover/handover.h"
 
+#include <utility>
+
 namespace ucp {
 
 void Handover::keep(uct::Lane& broken, std::unique_ptr<uct::Remains> remains) {
