@@ -1,9 +1,11 @@
 #include "uct/ib/verbs/device.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "ucs/log/log.h"
 #include "ucs/util/error.h"
@@ -23,14 +25,28 @@ struct KnownDevices {
 
 KnownDevices& known_devices();
 
+// A provider maps its queues and doorbells from the adapter's file, and each mapping holds that open.
+void unmap_adapters() {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    uintptr_t start = 0, end = 0;
+    if (line.find(" /dev/infiniband/") != std::string::npos && sscanf(line.c_str(), "%lx-%lx", &start, &end) == 2) {
+      munmap(reinterpret_cast<void*>(start), end - start);
+    }
+  }
+}
+
 // A child that kept the adapter open would keep a dead parent's queue pairs answering.
 void disown_devices_in_child() {
+  bool any_open = false;
   for (auto& slot : known_devices().slots) {
     if (const auto device = std::exchange(slot.device, {}).lock()) {
+      any_open = true;
       close(device->context()->cmd_fd);
       close(device->context()->async_fd);
     }
   }
+  if (any_open) unmap_adapters();
   known_devices().mutex.unlock();
 }
 
