@@ -173,14 +173,14 @@ TEST_P(Rdmacm, SilenceEndsTheWaitBeforeAndAfterConnecting) {
   Listener listener(server, far_);
   const Endpoint connected(client, calling(listener.address));
   listener.next();
-  ASSERT_EQ(std::system("/usr/sbin/tc qdisc replace dev veth1 root netem loss 100%"), 0);
+  ASSERT_EQ(std::system("LD_PRELOAD= /usr/sbin/tc qdisc replace dev veth1 root netem loss 100%"), 0);
   report_exceptions([&] {
     const Endpoint connecting(client, calling(listener.address));
     const Op first = send(connected, {}, 1), second = send(connecting, {}, 1);
     EXPECT_EQ(first.wait(), UCS_ERR_ENDPOINT_TIMEOUT);
     EXPECT_EQ(second.wait(), UCS_ERR_ENDPOINT_TIMEOUT);
   });
-  EXPECT_EQ(std::system("/usr/sbin/tc qdisc del dev veth1 root"), 0);
+  EXPECT_EQ(std::system("LD_PRELOAD= /usr/sbin/tc qdisc del dev veth1 root"), 0);
 }
 
 TEST_P(Rdmacm, ManyClientsLeaveNothingBehind) {
