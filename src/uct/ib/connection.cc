@@ -11,8 +11,6 @@ using namespace std::chrono_literals;
 constexpr auto kFirstRetry = 20ms;
 // The best path gets this many tries to itself. After that all take turns.
 constexpr unsigned kTriesOnBestPath = 4;
-// A caller that has gone may not have been able to say so.
-constexpr auto kPatienceWithCaller = 2s;
 
 const char* refusal_text(Cause cause) {
   if (cause == Cause::kOff) return "it is off at the peer";
@@ -25,8 +23,7 @@ const char* refusal_text(Cause cause) {
 void Connection::dial(Call call) {
   call_ = std::move(call);
   give_up_at_ = ucs::Clock::now() + engine_.settings().peer_timeout;
-  if (state_ == State::kDialing) return redial();
-  if (state_ == State::kAnswering) retry_in(kPatienceWithCaller);
+  if (state_ == State::kDialing) redial();
 }
 
 // Under a new id, since the peer may think the old one closed.
@@ -41,35 +38,34 @@ void Connection::redial() {
 
 void Connection::take_path(const Path& path) {
   Rail& rail = engine_.rail(path.rail);
-  if (!rail.is_up()) throw ucs::Error(UCS_ERR_UNREACHABLE, "{} is down", rail.name());
   destination_ = rail.datagrams().destination(path, engine_.settings());
   rail_ = &rail;
   path_ = path;
 }
 
 void Connection::send_hello() {
-  std::vector<Path>& paths = call_->paths;
+  const std::vector<Path>& paths = call_->paths;
   const unsigned turn = paths.size() > 1 && tries_ >= kTriesOnBestPath ? tries_ - kTriesOnBestPath + 1 : 0;
-  if (turn != 0) ++attempt_;
-  for (;;) {
-    const auto path = paths.begin() + static_cast<ptrdiff_t>(turn % paths.size());
+  for (size_t skipped = 0;; ++skipped) {
+    path_number_ = (turn + skipped) % paths.size();
     try {
-      take_path(*path);
+      const Rail& rail = engine_.rail(paths[path_number_].rail);
+      if (!rail.is_up()) throw ucs::Error(UCS_ERR_UNREACHABLE, "{} is down", rail.name());
+      take_path(paths[path_number_]);
       break;
     } catch (const ucs::Error& error) {
-      if (paths.size() == 1) return close(UCS_ERR_UNREACHABLE, error.what());
-      paths.erase(path);
-      ++attempt_;
+      if (skipped + 1 == paths.size()) return close(UCS_ERR_UNREACHABLE, error.what());
     }
   }
   send_control(PacketType::kHello);
-  const size_t doublings = turn == 0 ? tries_ : kTriesOnBestPath - 1 + turn / paths.size();
-  ++tries_;
-  retry_in(kFirstRetry * (1 << std::min<size_t>(doublings, 6)));
+  retry_after(turn == 0 ? tries_ : kTriesOnBestPath - 1 + turn / paths.size());
 }
 
-void Connection::retry_in(ud::Duration delay) {
-  retry_at_ = ucs::Clock::now() + std::min<ud::Duration>(delay, engine_.settings().peer_timeout / 4);
+// From a half to one and a half times the delay, so that a job's ranks do not call in waves.
+void Connection::retry_after(size_t doublings) {
+  const ud::Duration delay =
+      std::min<ud::Duration>(kFirstRetry * (1 << std::min<size_t>(doublings, 5)), engine_.settings().peer_timeout / 8);
+  retry_at_ = ucs::Clock::now() + delay / 2 + delay * (ucs::SpreadBits()(id_ + tries_++) % 64) / 64;
   engine_.tick_soon(*this);
 }
 
@@ -77,7 +73,7 @@ Control Connection::control(Cause cause) const {
   Control control{};
   control.from = id_;
   control.terms = terms_;
-  control.attempt = attempt_;
+  control.path_number = path_number_;
   control.purpose = purpose_;
   control.cause = cause;
   return control;
@@ -98,58 +94,62 @@ void Connection::send_control(PacketType type, Cause cause) {
   engine_.switchboard().send(*rail_, destination_, peer_id_, type, message);
 }
 
-// The caller listens only for its latest attempt, so this side may follow it from path to path.
+// It keeps to the path of the first kHello, so that a caller who tries them all costs only one queue pair.
 void Connection::answer(const Control& hello, const Path& path) {
-  const bool is_first = state_ == State::kDialing;
-  if (!is_first && (state_ != State::kAnswering || hello.attempt < attempt_)) return;
-  if (is_first) {
+  if (state_ == State::kDialing) {
+    take_path(path);
     if (id_ == 0) id_ = engine_.switchboard().enrol(*this);
     state_ = State::kAnswering;
     is_caller_ = false;
     peer_id_ = hello.from;
+    path_number_ = hello.path_number;
+    // The way back may not work, or the caller may have gone without a word.
+    retry_at_ = ucs::Clock::now() + engine_.settings().peer_timeout / 2;
+    engine_.tick_soon(*this);
     engine_.switchboard().note_peer_id(*this);
-    if (!call_) give_up_at_ = ucs::Clock::now() + engine_.settings().peer_timeout;
-    retry_in(kPatienceWithCaller);
-  }
-  if (is_first || hello.attempt != attempt_) {
-    attempt_ = hello.attempt;
     try {
-      take_path(path);
       terms_ = prepare();
     } catch (const ucs::Error& error) {
-      if (rail_ != nullptr) send_control(PacketType::kRefuse, Cause::kNoResources);
-      return end(UCS_ERR_UNREACHABLE, error.what());
+      return refuse(error);
     }
   }
-  send_control(PacketType::kWelcome);
+  if (state_ == State::kAnswering) send_control(PacketType::kWelcome);
+}
+
+void Connection::refuse(const ucs::Error& error) {
+  send_control(PacketType::kRefuse, Cause::kNoResources);
+  end(UCS_ERR_UNREACHABLE, error.what());
 }
 
 void Connection::on_control(PacketType type, const Control& control) {
-  const bool is_awaited = (state_ == State::kDialing || control.from == peer_id_) && control.attempt == attempt_;
-  if (type == PacketType::kWelcome && state_ == State::kDialing && is_awaited) return on_welcome(control);
-  if (type == PacketType::kRefuse && (state_ == State::kDialing || state_ == State::kReadying) && is_awaited) {
+  const bool is_from_peer = peer_id_ != 0 && control.from == peer_id_;
+  if (type == PacketType::kWelcome && state_ == State::kDialing) return on_welcome(control);
+  if (type == PacketType::kRefuse && (state_ == State::kDialing || (state_ == State::kReadying && is_from_peer))) {
     return end(UCS_ERR_UNREACHABLE, refusal_text(control.cause));
   }
-  if (peer_id_ == 0 || control.from != peer_id_) return;
-  if (type == PacketType::kReady && is_awaited) on_ready(control);
+  if (!is_from_peer) return;
+  if (type == PacketType::kReady) on_ready(control);
   if (type == PacketType::kConfirm) note_data();
   if (type == PacketType::kWiden && state_ == State::kOpen) on_widen();
   if (type == PacketType::kBye) on_bye(control);
 }
 
 void Connection::on_welcome(const Control& welcome) {
+  if (welcome.path_number >= call_->paths.size()) return;
   peer_id_ = welcome.from;
   engine_.switchboard().note_peer_id(*this);
   try {
+    take_path(call_->paths[welcome.path_number]);
     terms_ = prepare();
     start(welcome.terms);
   } catch (const ucs::Error& error) {
     return close(UCS_ERR_UNREACHABLE, error.what());
   }
   state_ = State::kReadying;
+  give_up_at_ = ucs::Clock::now() + engine_.settings().peer_timeout;
   tries_ = 0;
   send_control(PacketType::kReady);
-  retry_in(kFirstRetry);
+  retry_after(0);
 }
 
 void Connection::on_ready(const Control& ready) {
@@ -157,8 +157,7 @@ void Connection::on_ready(const Control& ready) {
     try {
       start(ready.terms);
     } catch (const ucs::Error& error) {
-      send_control(PacketType::kRefuse, Cause::kNoResources);
-      return end(UCS_ERR_UNREACHABLE, error.what());
+      return refuse(error);
     }
     open();
   }
@@ -203,14 +202,14 @@ ud::Time Connection::on_tick(ud::Time now) {
       give_up_answering();
     } else if (state_ == State::kReadying) {
       send_control(PacketType::kReady);
-      retry_in(kFirstRetry * (1 << std::min(++tries_, 6U)));
+      retry_after(tries_);
     }
   }
   return state_ == State::kClosed ? kNever : std::min(retry_at_, give_up_at_);
 }
 
 void Connection::give_up_answering() {
-  if (!call_) return;
+  if (!call_) return close(UCS_ERR_UNREACHABLE, "the caller has left");
   say_bye(Cause::kNeverOpened);
   redial();
 }
@@ -230,6 +229,8 @@ void Connection::close(ucs_status_t status, std::string reason) {
 void Connection::end(ucs_status_t status, std::string reason) {
   state_ = State::kClosed;
   ending_ = {status, std::move(reason)};
+  // The caller's next kHello gets a fresh start.
+  if (!was_opened_) engine_.switchboard().forget_peer_id(*this);
   on_closed();
 }
 

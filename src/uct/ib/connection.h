@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "ucs/util/error.h"
 #include "uct/ib/rail.h"
 #include "uct/transport.h"
 
@@ -100,7 +101,8 @@ class Connection : public ucs::Link<Timed> {
   void open();
   void say_bye(Cause cause);
   void end(ucs_status_t status, std::string reason);
-  void retry_in(ud::Duration delay);
+  void retry_after(size_t doublings);
+  void refuse(const ucs::Error& error);
 
   Engine& engine_;
   State state_ = State::kDialing;
@@ -114,7 +116,7 @@ class Connection : public ucs::Link<Timed> {
   Path path_{};
   Terms terms_{};
   std::optional<Call> call_;
-  uint32_t attempt_ = 0;
+  uint32_t path_number_ = 0;
   unsigned tries_ = 0;
   ud::Time retry_at_ = kNever, give_up_at_ = kNever;
   Ending ending_;

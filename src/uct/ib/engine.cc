@@ -95,7 +95,11 @@ void Engine::take_all() {
     unsigned taken = 0;
     for (const auto& rail : rails_) {
       taken += take_and_keep(*rail, rail->datagrams());
-      if (ChannelGroup* channels = rail->channels()) taken += take_and_keep(*rail, *channels);
+      if (const unsigned count = rail->channels() != nullptr ? take_and_keep(*rail, *rail->channels()) : 0;
+          count != 0) {
+        taken += count;
+        tick_soon();  // More may follow, and would wake nobody.
+      }
       if (rail->datagrams().is_broken() && rail->is_up()) tick_soon();
     }
     transmit_put_off();

@@ -1,7 +1,6 @@
 // How an Engine begins and ends.
 #include <fcntl.h>
-
-#include <thread>
+#include <sched.h>
 
 #include "ucs/log/log.h"
 #include "ucs/util/error.h"
@@ -15,32 +14,37 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kLastGoodbyeWait = 30ms;
+constexpr auto kLastGoodbyeWait = 40ms;
 constexpr auto kLastSendWait = 1s;
 
-std::vector<PortName> nearest_first(const std::vector<std::string>& names) {
-  std::vector<PortName> ports(names.begin(), names.end());
-  std::vector<std::string> devices;
-  for (const PortName& port : ports) devices.push_back(port.device);
-  if (std::ranges::count(devices, devices.front()) == std::ssize(devices)) return ports;
-  const std::vector<unsigned> distances = distances_from_this_thread(devices);
-  if (distances.empty()) return ports;
-  std::ranges::stable_sort(ports, {}, [&](const PortName& port) {
-    return distances[std::ranges::find(devices, port.device) - devices.begin()];
-  });
-  return ports;
-}
-
 std::vector<std::unique_ptr<Rail>> open_rails(const std::vector<std::string>& names, const ucs::Settings& settings) {
-  std::vector<std::unique_ptr<Rail>> rails;
   std::string failures;
-  for (const PortName& port : nearest_first(names)) {
-    if (rails.size() == kMostRails) break;
+  const auto attempt = [&](auto step) {
     try {
-      rails.push_back(std::make_unique<Rail>(rails.size(), Device::open(port.device), port.number, settings));
+      step();
     } catch (const ucs::Error& error) {
       failures += fmt::format("{}{}", failures.empty() ? "" : "; ", error.what());
     }
+  };
+  std::vector<std::pair<std::shared_ptr<Device>, uint8_t>> ports;
+  std::vector<std::string> adapters;
+  std::vector<PortMerit> merits;
+  for (const PortName& name : std::vector<PortName>(names.begin(), names.end())) {
+    attempt([&] {
+      auto device = Device::open(name.device);
+      merits.push_back({Port(*device, name.number, settings).address.gigabits, 0});
+      adapters.push_back(name.device);
+      ports.emplace_back(std::move(device), name.number);
+    });
+  }
+  if (std::ranges::adjacent_find(adapters, std::ranges::not_equal_to()) != adapters.end()) {
+    const std::vector<unsigned> distances = distances_from_this_thread(adapters);
+    for (size_t i = 0; i < distances.size(); ++i) merits[i].distance = distances[i];
+  }
+  std::vector<std::unique_ptr<Rail>> rails;
+  for (const size_t i : rank_ports(merits, std::max(sched_getcpu(), 0))) {
+    if (rails.size() == kMostRails) break;
+    attempt([&] { rails.push_back(std::make_unique<Rail>(rails.size(), ports[i].first, ports[i].second, settings)); });
   }
   if (rails.empty()) throw ucs::Error(UCS_ERR_NO_DEVICE, "{}", failures);
   if (!failures.empty()) ucs::log::warn("going on with fewer RDMA ports: {}", failures);
@@ -123,11 +127,10 @@ Engine::~Engine() {
 }
 
 void Engine::say_last_goodbyes() {
-  const auto deadline = ucs::Clock::now() + kLastGoodbyeWait;
-  for (std::unique_lock held(lock_); switchboard_.has_farewells() && ucs::Clock::now() < deadline; tick()) {
-    const ucs::BriefLock::Released released(lock_);
-    std::this_thread::sleep_for(100us);
-  }
+  ucs::push_while_it_moves(lock_, kLastGoodbyeWait, [this] {
+    if (switchboard_.farewells() != 0) tick();
+    return switchboard_.farewells();
+  });
 }
 
 // The lanes stay open, since a later exit handler may use them.

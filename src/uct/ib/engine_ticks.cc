@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kTick = 1ms;
 // Senders can fill the receive queue of a worker that is away, and then nothing gets through to wake it.
-constexpr auto kLookAtDatagrams = 50ms;
+constexpr auto kLookAtQueues = 50ms;
 constexpr auto kRestartPause = 50ms;
 
 }  // namespace
@@ -46,14 +46,13 @@ void Engine::on_timer() {
   ud::Time next = switchboard_.on_tick(now_);
   for (const auto& rail : rails_) {
     if (look_after(*rail)) next = now_;
-    if (rail->ud_lanes != 0) next = std::min(next, now_ + kLookAtDatagrams);
   }
   if (now_ >= patrol_at_) {
     patrol_at_ = now_ + patrol_period_;
     switchboard_.patrol();
     for (const auto& rail : rails_) rail->chunks().allow_growth();
   }
-  if (switchboard_.has_connections()) next = std::min(next, patrol_at_);
+  if (switchboard_.has_connections()) next = std::min({next, patrol_at_, now_ + kLookAtQueues});
   decltype(timed_) timed;
   timed.swap(timed_);
   ucs::drain(timed, [&](Connection& connection) {
@@ -75,6 +74,7 @@ bool Engine::look_after(Rail& rail) {
   }
   DatagramQueue& datagrams = rail.datagrams();
   datagrams.reclaim();
+  datagrams.renew_probe_turns();
   const bool is_restartable = datagrams.is_broken() && rail.is_up();
   // Progress may be delivering from its buffers.
   if (is_restartable && now_ >= restart_at_ && !is_delivering_) {

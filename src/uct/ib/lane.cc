@@ -28,6 +28,7 @@ BasicLane::BasicLane(Engine& engine, Purpose purpose, LaneKey key, const LaneTra
 
 void BasicLane::retire() {
   Connection::retire();
+  notify_namesakes();
   engine().switchboard().lanes().erase(index_entry_);
   ucs::Link<Attention>::unlink();
   ucs::Link<PutOff>::unlink();
@@ -48,16 +49,15 @@ void BasicLane::on_open() {
   notify_namesakes();
 }
 
-void BasicLane::on_closed() {
-  engine().notify(*this);
-  notify_namesakes();
-}
+void BasicLane::on_closed() { engine().notify(*this); }
 
 // When this side's call has been refused, it will try the kind of lane that the peer has made already.
 bool BasicLane::waits_for_rival() const {
   const auto [first, end] = engine().switchboard().lanes().equal_range(key());
   return std::any_of(first, end, [this](const auto& entry) {
-    return entry.second->purpose() != purpose() && entry.second->state() == State::kDialing;
+    const BasicLane& rival = *entry.second;
+    return rival.purpose() != purpose() && rival.is_owned_ && !rival.was_opened() && !rival.failure_told_ &&
+           !rival.is_cancelled_;
   });
 }
 
@@ -127,6 +127,7 @@ unsigned BasicLane::attend() {
   if (is_over && !is_cancelled_ && !std::exchange(failure_told_, true)) {
     const Ending end = ending();
     call_unlocked(engine(), [&] { owner().on_failure(end.status, end.reason); });
+    notify_namesakes();
     events += 1 + complete_flushes();
   }
   if (waits_for_room_ && can_send()) {
@@ -180,6 +181,7 @@ ucs_status_t BasicLane::flush(FlushMode mode, Completion& completion) {
     is_cancelled_ = is_deaf_ = true;
     reader_ = nullptr;
     close(UCS_ERR_CANCELED, {});
+    notify_namesakes();
     if (is_clear) return UCS_OK;
   } else if (failure_told_) {
     return ending().status;

@@ -1,6 +1,7 @@
 #include "uct/ib/paths.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace uct::ib {
 namespace {
@@ -10,11 +11,12 @@ constexpr unsigned kLinkLocalRank = 2;
 
 bool share_subnet(const Path& path) { return path.gid.address.shares_prefix(path.remote_gid.address, path.gid.prefix); }
 
-// All link-local addresses look like one subnet, so they come after addresses that may be routed.
+// Speed comes first, since a management network tends to be one subnet. All link-local addresses look like one subnet,
+// so they come after addresses that may be routed.
 auto cost_of(const Path& path) {
   const unsigned rank = path.remote.is_ethernet != 0 ? rank_of(path.gid) : 0;
   const bool surely_near = share_subnet(path) && rank % 3 != kLinkLocalRank;
-  return std::tuple(!surely_near, rank, path.rail, path.remote_rail);
+  return std::tuple(~path.gigabits, !surely_near, rank, path.rail, path.remote_rail);
 }
 
 const char* mismatch(const PortAddress& ours, const PortAddress& theirs) {
@@ -32,7 +34,8 @@ std::vector<Path> paths_between(const PortIdentity& ours, size_t rail, const Por
   for (const Gid& gid : ours.gids) {
     for (const Gid& remote_gid : theirs.gids) {
       if (ours.address.is_ethernet == 0 || rank_of(gid) == rank_of(remote_gid)) {
-        paths.push_back({rail, remote_rail, gid, theirs.address, remote_gid});
+        paths.push_back({rail, remote_rail, gid, theirs.address, remote_gid,
+                         std::min(ours.address.gigabits, theirs.address.gigabits)});
       }
     }
   }
@@ -58,6 +61,23 @@ PathChoice choose_paths(const std::vector<PortIdentity>& ours, const std::vector
   std::ranges::stable_sort(choice.paths, {}, cost_of);
   if (choice.paths.empty()) choice.obstacle = obstacle;
   return choice;
+}
+
+std::vector<size_t> rank_ports(const std::vector<PortMerit>& ports, unsigned processor) {
+  std::vector<size_t> order(ports.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (ports.empty()) return order;
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return std::pair(~ports[i].gigabits, ports[i].distance); });
+  // A worker uses two by default, so the host's workers share out any more that are as good.
+  const PortMerit best = ports[order.front()];
+  const auto equals = std::ranges::count(ports, best);
+  if (equals > 2) std::rotate(order.begin(), order.begin() + processor % equals, order.begin() + equals);
+  // Where each rail is a network of its own, all workers must have one in common.
+  const size_t common = std::ranges::find(ports, best.gigabits, &PortMerit::gigabits) - ports.begin();
+  if (const auto place = std::ranges::find(order, common); place - order.begin() >= ptrdiff_t{kMostRails}) {
+    std::rotate(order.begin() + kMostRails - 1, place, place + 1);
+  }
+  return order;
 }
 
 ibv_ah_attr route_of(const Port& port, const Path& path, const ucs::Settings& settings) {

@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include <bit>
+
 #include "ucs/net/interfaces.h"
 #include "ucs/util/error.h"
 
@@ -48,6 +50,13 @@ std::optional<std::pair<uint16_t, uint16_t>> find_partition(const Device& device
   return found;
 }
 
+// Both fields have one bit set.
+uint32_t gigabits_of(const ibv_port_attr& facts) {
+  constexpr std::array<uint32_t, 9> kLanes{1, 4, 8, 12, 2};
+  constexpr std::array<uint32_t, 9> kLaneSpeeds{2, 5, 10, 10, 14, 25, 50, 100};
+  return kLanes.at(std::countr_zero(facts.active_width)) * kLaneSpeeds.at(std::countr_zero(facts.active_speed));
+}
+
 }  // namespace
 
 Port::Port(const Device& device, uint8_t port_number, const ucs::Settings& settings) : number(port_number) {
@@ -72,7 +81,8 @@ Port::Port(const Device& device, uint8_t port_number, const ucs::Settings& setti
              .mtu = static_cast<uint8_t>(facts.active_mtu),
              .is_ethernet = ethernet,
              .needs_grh = (facts.flags & IBV_QPF_GRH_REQUIRED) != 0,
-             .gid_count = static_cast<uint8_t>(gids.size())};
+             .gid_count = static_cast<uint8_t>(gids.size()),
+             .gigabits = gigabits_of(facts)};
 }
 
 bool is_well_formed(const PortAddress& port) { return port.mtu >= IBV_MTU_256 && port.mtu <= IBV_MTU_4096; }

@@ -1,5 +1,6 @@
 #include "uct/ib/switchboard.h"
 
+#include "ucs/log/log.h"
 #include "ucs/sys/host.h"
 #include "ucs/util/error.h"
 #include "uct/ib/engine.h"
@@ -28,6 +29,16 @@ size_t Switchboard::rc_limit() const {
   return engine_.settings().rc_max_peers.value_or(is_offered(Purpose::kUdLane) ? 256 : 1024);
 }
 
+// The two ends of a lane must agree on its kind, so once either has chosen UD, that holds.
+bool Switchboard::has_ud_lane(LaneKey key, bool only_unowned) const {
+  const auto [first, end] = lanes_.equal_range(key);
+  return std::any_of(first, end, [&](const auto& entry) {
+    const BasicLane& lane = *entry.second;
+    return lane.purpose() == Purpose::kUdLane && lane.state() != Connection::State::kClosed &&
+           !(only_unowned && lane.is_owned());
+  });
+}
+
 BasicLane& Switchboard::make_lane(Purpose purpose, LaneKey key) {
   if (purpose == Purpose::kRcLane) return *new RcLane(engine_, key);
   return *new UdLane(engine_, key);
@@ -54,6 +65,9 @@ BasicLane& Switchboard::connect(Purpose purpose, WorkerId peer, uint64_t pair, s
     throw ucs::Error(UCS_ERR_UNREACHABLE, "this worker is at its limit of {} RC connections (UCX_RC_MAX_NUM_EPS)",
                      rc_limit());
   }
+  if (lane == nullptr && purpose == Purpose::kRcLane && has_ud_lane(key, /*only_unowned=*/true)) {
+    throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer has called by UD");
+  }
   if (lane == nullptr) lane = &make_lane(purpose, key);
   lane->dial({peer, std::move(paths)});
   return *lane;
@@ -68,8 +82,8 @@ void Switchboard::on_control(Rail& rail, const PacketHeader& header, ucs::Bytes 
   if (Connection* connection = header.to != 0 ? find(by_id_, header.to) : find(by_peer_id_, control.from)) {
     connection->on_control(header.type, control);
   }
-} catch (...) {
-  ucs::report_exception("RDMA handshake");  // The peer will repeat itself.
+} catch (const std::exception& error) {
+  ucs::log::diag("cannot answer an RDMA peer, which will ask again: {}", error.what());
 }
 
 // A stranger gets no answer, since the route for one would have to be kept.
@@ -83,6 +97,8 @@ void Switchboard::on_hello(Rail& rail, const Control& hello) {
   }
   const Path path{rail.index(), 0, *gid, hello.caller_port, hello.caller_gid};
   if (Connection* known = find(by_peer_id_, hello.from)) return known->answer(hello, path);
+  // Without a way back this throws, and leaves the call to another of its paths.
+  const Destination caller = rail.datagrams().destination(path, engine_.settings());
   std::optional<Cause> refusal;
   if (hello.purpose != Purpose::kStripe) {
     refusal = answer_lane(hello, path);
@@ -93,9 +109,8 @@ void Switchboard::on_hello(Rail& rail, const Control& hello) {
   if (!refusal) return;
   Control reply{};
   reply.from = hello.from;
-  reply.attempt = hello.attempt;
   reply.cause = *refusal;
-  send(rail, rail.datagrams().destination(path, engine_.settings()), hello.from, PacketType::kRefuse, reply);
+  send(rail, caller, hello.from, PacketType::kRefuse, reply);
 }
 
 // When two calls cross, the worker with the lower uid answers.
@@ -108,7 +123,8 @@ std::optional<Cause> Switchboard::answer_lane(const Control& hello, const Path& 
     return std::nullopt;
   }
   if (!is_offered(hello.purpose)) return Cause::kOff;
-  if (hello.purpose == Purpose::kRcLane && rc_lanes >= rc_limit()) return Cause::kFull;
+  if (hello.purpose == Purpose::kRcLane && (rc_lanes >= rc_limit() || has_ud_lane(key, /*only_unowned=*/false)))
+    return Cause::kFull;
   make_lane(hello.purpose, key).answer(hello, path);
   return std::nullopt;
 }
@@ -129,6 +145,10 @@ uint64_t Switchboard::enrol(Connection& connection) {
 void Switchboard::forget(const Connection& connection) {
   by_id_.erase(connection.id());
   look_up_ud_lane(0);
+  forget_peer_id(connection);
+}
+
+void Switchboard::forget_peer_id(const Connection& connection) {
   if (find(by_peer_id_, connection.peer_id()) == &connection) by_peer_id_.erase(connection.peer_id());
 }
 

@@ -35,11 +35,12 @@ class Switchboard : ucs::Pinned {
   // Its adapter has failed.
   void close_all_on(const Rail& rail);
   bool has_connections() const { return !by_id_.empty(); }
-  bool has_farewells() const { return !farewells_.empty(); }
+  size_t farewells() const { return farewells_.size(); }
 
   // For connections. The first gives it a new id.
   uint64_t enrol(Connection& connection);
   void note_peer_id(Connection& connection) { by_peer_id_[connection.peer_id()] = &connection; }
+  void forget_peer_id(const Connection& connection);
   void forget(const Connection& connection);
   static void send(Rail& rail, const Destination& destination, uint64_t to, PacketType type, const Control& control);
   void say_bye(Rail& rail, const Destination& destination, uint64_t to, const Control& bye) noexcept;
@@ -74,6 +75,7 @@ class Switchboard : ucs::Pinned {
   void look_up_ud_lane(uint64_t id);
   void on_hello(Rail& rail, const Control& hello);
   std::optional<Cause> answer_lane(const Control& hello, const Path& path);
+  bool has_ud_lane(LaneKey key, bool only_unowned) const;
   BasicLane& make_lane(Purpose purpose, LaneKey key);
   Mishap* mishap_of(uint64_t peer) noexcept;
 

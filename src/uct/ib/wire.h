@@ -46,6 +46,7 @@ struct PortAddress {
   uint8_t is_ethernet;
   uint8_t needs_grh;
   uint8_t gid_count;
+  uint32_t gigabits = 0;  // A second.
 };
 
 enum class PacketType : uint8_t { kData, kAck, kHello, kWelcome, kRefuse, kReady, kConfirm, kWiden, kBye, kByeAck };
@@ -88,7 +89,7 @@ struct Terms {
 struct Control {
   uint64_t from;
   Terms terms;
-  uint32_t attempt;  // Counts the paths that the caller has tried.
+  uint32_t path_number;  // Among the caller's.
   Purpose purpose;
   Cause cause;
   // The rest is for a kHello.
@@ -97,8 +98,9 @@ struct Control {
   uint64_t parent;  // The callee's id of the lane that a stripe joins.
   PortAddress caller_port;
   Gid caller_gid;
+  uint32_t unused;
 };
 
-static_assert(sizeof(PacketHeader) == 20 && sizeof(Control) == 120 && sizeof(PortAddress) == 12 && sizeof(Gid) == 20);
+static_assert(sizeof(PacketHeader) == 20 && sizeof(Control) == 128 && sizeof(PortAddress) == 16 && sizeof(Gid) == 20);
 
 }  // namespace uct::ib

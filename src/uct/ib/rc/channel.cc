@@ -113,11 +113,9 @@ void Channel::start(const Path& path, const Terms& peer, const ucs::Settings& se
 }
 
 void Channel::add(Work work) {
-  const bool is_write = work.op == Work::Op::kWrite;
-  if (is_write && work.local.chunk) written_records_end_ = queued_ + 1;
+  if (work.op == Work::Op::kWrite && work.local.chunk) unconfirmed_write_ = true;
   if (work.transfer != nullptr) ++parts_in_flight_;
   at(queued_++) = std::move(work);
-  unconfirmed_write_ = unconfirmed_write_ || is_write;
 }
 
 // A marker that finds no slot now will be the next work to get one.
@@ -185,7 +183,8 @@ void Channel::post() {
     describe(work, request, parts[i]);
     request.wr_id = id_of(++posted_);
     request.next = posted_ != queued_ ? &request + 1 : nullptr;
-    awaited = awaited || work.transfer != nullptr || work.op == Work::Op::kMarker;
+    // A write that is not known to have ended would be repeated after a failover.
+    awaited = awaited || work.op != Work::Op::kSend;
     unsignalled_bytes_ += parts[i].length;
     if (posted_ - signalled_ >= kSignalEvery || unsignalled_bytes_ >= Chunk::kSize ||
         (awaited && request.next == nullptr)) {

@@ -108,7 +108,6 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   bool has_reached(uint64_t position) const { return retired_ >= position; }
   bool is_confirmed() const { return !unconfirmed_write_ && has_reached(needed_); }
   bool has_unconfirmed_write() const { return unconfirmed_write_ || !has_reached(writes_confirmed_at_); }
-  bool has_written_record_in_flight() const { return !has_reached(written_records_end_); }
   size_t parts_in_flight() const { return parts_in_flight_; }
   bool is_idle() const { return retired_ == queued_; }
 
@@ -194,12 +193,11 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   uint64_t retired_ = 0, posted_ = 0, queued_ = 0;
   uint64_t signalled_ = 0;  // Each of these is the position after some work.
   uint64_t needed_ = 0;
-  uint64_t written_records_end_ = 0;
   uint64_t writes_confirmed_at_ = 0;
   size_t unsignalled_bytes_ = 0;
   size_t parts_in_flight_ = 0;
   uint32_t credits_ = 0, credits_owed_ = 0, credits_per_return_;
-  bool unconfirmed_write_ = false;  // No marker follows it.
+  bool unconfirmed_write_ = false;  // Of a record, with no marker after it.
   bool marker_wanted_ = false;      // As soon as there is a slot.
   bool started_ = false;
   bool failed_ = false;  // Nothing more will succeed.

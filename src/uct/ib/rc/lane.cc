@@ -133,7 +133,10 @@ ucs_status_t RcLane::begin(std::span<std::byte> local, FarPlace far, Completion&
   const std::lock_guard held(engine().lock());
   if (state() != State::kOpen) return UCS_ERR_NO_RESOURCE;
   if (local.empty() || (!lease && !is_get) || !remote_key(far.key, channel()->peer_slot())) return UCS_ERR_UNSUPPORTED;
-  if (local.size() >= Transfers::kLeastStriped) widen();
+  if (local.size() >= Transfers::kLeastStriped) {
+    widen();
+    if (live_stripes() != 0 && has_unconfirmed_write()) channel()->confirm();
+  }
   transfers_.add({&completion, std::move(lease), local, far.address, far.key, is_get});
   ++transfers_begun_;
   issue_transfers();
@@ -196,6 +199,7 @@ void RcLane::dial_stripe() {
       std::erase_if(stripe_call.paths,
                     [&](const Path& path) { return path.rail == used.rail || path.remote_rail == used.remote_rail; });
     };
+    std::erase_if(stripe_call.paths, [&](const Path& other) { return other.gigabits < path().gigabits / 2; });
     avoid(path());
     for (const auto& stripe : stripes_) avoid(stripe->path());
     if (stripe_call.paths.empty()) {

@@ -18,7 +18,7 @@ bool can_carry(const Channel& channel, const Transfer& transfer) {
 // The one with the least to do. What another rail carries could overtake a record that is being written.
 Channel* choose_channel(Transfers::Channels channels, const Transfer& transfer, bool striped) {
   Channel* best = channels.front();
-  if (!striped || best->has_written_record_in_flight()) return best;
+  if (!striped || best->has_unconfirmed_write()) return best;
   for (Channel* channel : channels.subspan(1)) {
     if (channel->parts_in_flight() < best->parts_in_flight() && can_carry(*channel, transfer)) best = channel;
   }
@@ -76,8 +76,8 @@ size_t Transfers::queue(Part part, Channels channels, ChunkPool& chunks, bool mo
     work.local = {landing_.chunk(), landing, static_cast<uint32_t>(size)};
     landing_.advance(size);
   }
-  // Nothing on the lane's own channel waits for a write on another, so that one counts only once it is in memory.
-  if (!transfer.is_get && &channel != channels.front()) {
+  // What follows may take another rail, so a write counts only once it is in memory.
+  if (!transfer.is_get) {
     channel.add(work);
     work.op = Work::Op::kMarker;
   }

@@ -6,6 +6,7 @@ namespace uct::ib {
 namespace {
 
 constexpr std::chrono::milliseconds kWindowProbePause{20};
+constexpr unsigned kMostProbeDoublings = 5;
 
 }  // namespace
 
@@ -105,13 +106,18 @@ ud::Time UdLane::on_open_tick(ud::Time now) {
   // With nothing in flight, a lost word of more room would never be repeated.
   if (!waits_for_room() || !sender_.idle() || has_room()) {
     window_probe_at_ = kNever;
+    window_probes_ = 0;
   } else if (window_probe_at_ == kNever || now >= window_probe_at_) {
     if (window_probe_at_ != kNever) probe_ = std::max(probe_, ud::Urgency::kAckNow);
-    window_probe_at_ = now + kWindowProbePause;
+    window_probe_at_ = now + kWindowProbePause * (1 << std::min(window_probes_++, kMostProbeDoublings));
+  }
+  if (keep_alive_due_ && rail().datagrams().take_probe_turn()) {
+    keep_alive_due_ = false;
+    probe_ = ud::Urgency::kWake;
   }
   if (sender_.idle()) release_idle_chunk();
   if (!send_due()) return rail().datagrams().is_broken() ? now + kWindowProbePause : now;
-  return std::min({sender_.on_tick(now), window_probe_at_, watch_for_chunks(now)});
+  return std::min({sender_.on_tick(now), window_probe_at_, watch_for_chunks(now), keep_alive_due_ ? now : kNever});
 }
 
 // Patrols are counted instead of time, so that a job that was suspended does not wake to find every peer dead.
@@ -119,7 +125,7 @@ void UdLane::keep_alive() {
   const unsigned limit = engine().patrols_per_timeout();
   if (++silent_patrols_ > limit) return close(UCS_ERR_ENDPOINT_TIMEOUT, engine().silence_text());
   if (silent_patrols_ <= limit / 4) return;
-  probe_ = ud::Urgency::kWake;
+  keep_alive_due_ = true;
   engine().tick_soon(*this);
 }
 

@@ -114,7 +114,9 @@ class UdLane final : public RecordLane<UdLane> {
   uint32_t packets_per_record_ = 0;
   ud::Urgency probe_ = ud::Urgency::kNone;  // What is due, if the peer is to be asked for an acknowledgement.
   ud::Time window_probe_at_ = kNever;
+  unsigned window_probes_ = 0;
   unsigned silent_patrols_ = 0;
+  bool keep_alive_due_ = false;
   bool is_counted_ = false;  // Among its rail's.
 };
 

@@ -67,13 +67,18 @@ void DatagramQueue::restart() {
 }
 
 Destination DatagramQueue::destination(const Path& path, const ucs::Settings& settings) {
-  const auto key = std::tuple(path.gid.index, path.remote.lid, path.remote_gid.address.bytes);
-  auto found = routes_.find(key);
-  if (found == routes_.end()) {
-    ibv_ah_attr route = route_of(port_, path, settings);
-    found = routes_.emplace(key, made(ibv_create_ah(device_.domain(), &route), "there is no route to it")).first;
+  using namespace std::chrono_literals;
+  Route& route = routes_[{path.gid.index, path.remote.lid, path.remote_gid.address.bytes}];
+  if (const auto began = ucs::Clock::now(); !route.handle && began >= route.hopeless_until) {
+    ibv_ah_attr wanted = route_of(port_, path, settings);
+    route.handle.reset(ibv_create_ah(device_.domain(), &wanted));
+    // The kernel waits a second for the neighbour, and so allows for no lost request.
+    if (!route.handle && errno == ETIMEDOUT) route.handle.reset(ibv_create_ah(device_.domain(), &wanted));
+    route.error = errno;
+    if (const auto now = ucs::Clock::now(); now - began > 500ms) route.hopeless_until = now + settings.peer_timeout;
   }
-  return {found->second.get(), path.remote.datagram_pair};
+  if (!route.handle) throw_verbs_error(route.error, "there is no route to it");
+  return {route.handle.get(), path.remote.datagram_pair};
 }
 
 DatagramQueue::Slot* DatagramQueue::start_datagram(const Destination& to, const PacketHeader& header, bool wakes) {

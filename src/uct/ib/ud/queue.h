@@ -43,6 +43,9 @@ class DatagramQueue : ucs::Pinned {
     hold_only_copy(slot, record.size());
     post(slot, slot);
   }
+  // Keep-alive probes take turns, or their answers would overflow the receive queue.
+  void renew_probe_turns() { probe_turns_ = buffers_.count() / 4; }
+  bool take_probe_turn() { return probe_turns_ != 0 && probe_turns_-- != 0; }
   // Lets go of the chunks that have been sent.
   void reclaim();
 
@@ -69,6 +72,12 @@ class DatagramQueue : ucs::Pinned {
   static constexpr uint32_t kSignalEvery = 32;
   static constexpr size_t kSlotSize = 192;
   static constexpr size_t kMostCopied = kSlotSize - sizeof(PacketHeader);
+
+  struct Route {
+    Owned<ibv_ah> handle;
+    int error = 0;
+    ud::Time hopeless_until;  // A failure that took long is not tried again for each rank on that host.
+  };
 
   struct Slot {
     ibv_send_wr request;
@@ -108,12 +117,13 @@ class DatagramQueue : ucs::Pinned {
   ReceiveBuffers buffers_;
   PinnedBuffer slot_memory_;
   std::vector<Slot> slots_;
-  std::map<std::tuple<uint16_t, uint16_t, decltype(ucs::IpAddress::bytes)>, Owned<ibv_ah>> routes_;
+  std::map<std::tuple<uint16_t, uint16_t, decltype(ucs::IpAddress::bytes)>, Route> routes_;
   Owned<ibv_cq> sent_, received_;
   Owned<ibv_qp> pair_;
   uint32_t max_inline_ = 0;
   uint32_t reclaimed_ = 0, posted_ = 0, queued_ = 0;
   uint32_t chunks_held_ = 0;
+  size_t probe_turns_ = 0;
   bool chain_holds_chunks_ = false;
 };
 
