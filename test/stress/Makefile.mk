@@ -20,7 +20,7 @@ STRESS_TEST_FILES = \
 	test/stress/limit_test.cc
 
 # The memory-model checker and the fuzzer each need one particular compiler, and are built by the scripts that run them.
-STRESS_TOOL_FLAGS = -std=c++20 -pthread -g1 $(WARNING_FLAGS) $(DEFS) $(TEST_CPPFLAGS) -MMD -MP
+STRESS_TOOL_FLAGS = -std=c++20 -pthread -g1 $(DEFS) $(TEST_CPPFLAGS) -MMD -MP
 EXTRA_DIST += test/stress/bare_host.h
 dist_check_SCRIPTS += test/stress/arm.sh test/stress/fuzz.sh test/stress/weak-memory.sh
 CLEANFILES += test/stress/*/*.[do] test/stress/order/check test/stress/fuzz/fuzzer test/stress/fuzz/*.out

@@ -5,8 +5,6 @@
 #include <pthread.h>
 
 #include <cerrno>
-#include <cstdlib>
-#include <thread>
 
 #include "ucs/net/socket.h"
 #include "ucs/util/error.h"
@@ -22,28 +20,6 @@ constexpr unsigned kSuspicions = 3;
 // The end of a worker or process waits for its last bytes only while they keep moving. This allows for a
 // retransmission or two.
 constexpr auto kLastWait = 1s;
-
-struct Everyone {
-  std::mutex mutex;
-  ucs::List<Courier, Courier> couriers;
-};
-
-// Never destroyed, since a worker may outlive static destructors. A forked child starts with none.
-Everyone& everyone(void (*at_exit)()) {
-  static Everyone* all = [&] {
-    pthread_atfork(nullptr, nullptr, [] { new (all) Everyone; });
-    std::atexit(at_exit);
-    return new Everyone;
-  }();
-  return *all;
-}
-
-// exit() may come from a signal handler that interrupted the lock's holder.
-std::unique_lock<std::mutex> lock_if_possible(std::mutex& mutex) {
-  std::unique_lock held(mutex, std::defer_lock);
-  for (int tries = 0; tries < 100 && !held.try_lock(); ++tries) std::this_thread::sleep_for(1ms);
-  return held;
-}
 
 // False once the peer has closed its end too, and so wants nothing more.
 bool discard_input(int socket) {
@@ -65,16 +41,12 @@ Courier::Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout, 
       timeout_(timeout),
       patrol_period_(std::clamp<std::chrono::nanoseconds>(timeout / 10, 1ms, 1s)) {
   spares_.reserve(kSpareBuffers);
-  Everyone& all = everyone(at_exit);
-  const std::lock_guard held(all.mutex);
-  all.couriers.push_back(*this);
+  // An heir's senders have done all that they could to end in good order.
+  exit_duty_.emplace([this] { finish_deliveries(is_heir_ ? timeout_ : kLastWait); });
 }
 
 Courier::~Courier() {
-  {
-    const std::lock_guard held(everyone(at_exit).mutex);
-    unlink();
-  }
+  exit_duty_.reset();
   finish_deliveries(kLastWait);
   {
     const auto held = service_.lock();
@@ -118,19 +90,8 @@ void Courier::bequeath() {
   std::ignore = heir.release();
 }
 
-void Courier::at_exit() {
-  Everyone& all = everyone(at_exit);
-  if (const auto held = lock_if_possible(all.mutex)) {
-    // An heir's senders have done all that they could to end in good order.
-    for (Courier& courier : all.couriers) courier.finish_deliveries(courier.is_heir_ ? courier.timeout_ : kLastWait);
-  }
-}
-
 void Courier::finish_deliveries(std::chrono::nanoseconds patience) {
-  size_t least = SIZE_MAX;
-  for (auto moved = ucs::Clock::now(); ucs::Clock::now() - moved < patience; std::this_thread::sleep_for(1ms)) {
-    const auto held = lock_if_possible(mutex_);
-    if (!held) return;
+  ucs::push_while_it_moves(mutex_, patience, [this] {
     size_t at_risk = 0;
     for (std::list<Outlet>* list : {&outlets_, &orphans_}) {
       for (Outlet& outlet : *list) {
@@ -138,10 +99,8 @@ void Courier::finish_deliveries(std::chrono::nanoseconds patience) {
         if (const size_t bytes = outlet.at_risk(); bytes != 0 && !is_reset(outlet.fd())) at_risk += bytes;
       }
     }
-    if (at_risk == 0) return;
-    if (at_risk < least) moved = ucs::Clock::now();
-    least = std::min(least, at_risk);
-  }
+    return at_risk;
+  });
 }
 
 Courier::Handle Courier::open(ucs::Descriptor socket, bool same_host) {

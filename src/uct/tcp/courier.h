@@ -10,13 +10,14 @@
 #include <list>
 #include <mutex>
 
+#include "ucs/async/exit_duty.h"
 #include "ucs/async/service_thread.h"
 #include "ucs/async/timer.h"
 #include "uct/tcp/outlet.h"
 
 namespace uct::tcp {
 
-class Courier : public ucs::Link<Courier>, ucs::Pinned {
+class Courier : ucs::Pinned {
  public:
   using Handle = std::list<Outlet>::iterator;
 
@@ -44,7 +45,6 @@ class Courier : public ucs::Link<Courier>, ucs::Pinned {
 
   static constexpr std::chrono::milliseconds kDelay{1};
 
-  static void at_exit();
   void make_round();
   void attend(Outlet& outlet);
   void watch(Outlet& outlet, uint32_t events);
@@ -64,6 +64,7 @@ class Courier : public ucs::Link<Courier>, ucs::Pinned {
   bool round_due_ = false;
   bool patrol_due_ = false;
   std::optional<ucs::Timer> round_timer_, patrol_timer_;  // From the first outlet on.
+  std::optional<ucs::ExitDuty> exit_duty_;
 };
 
 }  // namespace uct::tcp
