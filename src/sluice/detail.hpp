@@ -14,8 +14,6 @@
 #pragma GCC visibility push(default)
 namespace sluice {
 
-class Message;
-
 namespace detail {
 
 class WorkerCore;
@@ -87,7 +85,8 @@ class Owner {
 
   void hold() { ++holders_; }
   void release() {
-    if (--holders_ == 0) destroy();
+    if (--holders_ == 0) [[unlikely]]
+      destroy();
   }
 
  private:
@@ -116,27 +115,15 @@ class Ref {
   T* object_ = nullptr;
 };
 
-// Paces a wait: it spins while there is traffic, and then sleeps. The clock is first read when the wait is not short.
-class Pacer {
+// Counts the progress calls of a wait, to tell when it is time to look at the clock.
+class Effort {
  public:
-  Pacer(WorkerCore& worker, Duration timeout) : worker_(worker), timeout_(timeout) {}
-
-  // Accounts for one progress call. False once the time is up.
-  bool carry_on(unsigned events) {
-    effort_ += events != 0 ? kBusyTurn : 1;
-    events_ |= events;
-    return effort_ < kBetweenPauses || pause();
-  }
+  bool is_spent_after(unsigned events) { return (spent_ += events != 0 ? kBusyTurn : 1) >= kBetweenLooks; }
 
  private:
-  static constexpr unsigned kBusyTurn = 16, kBetweenPauses = 128;
+  static constexpr unsigned kBusyTurn = 16, kBetweenLooks = 128;
 
-  bool pause();
-
-  WorkerCore& worker_;
-  Duration timeout_;
-  unsigned effort_ = 0, events_ = 0;
-  Deadline deadline_{}, sleep_at_{};
+  unsigned spent_ = 0;
 };
 
 class WorkerCore final : public Owner {
@@ -144,22 +131,28 @@ class WorkerCore final : public Owner {
   WorkerCore(std::shared_ptr<ucp_context> context, bool may_sleep);
   ~WorkerCore() override;
 
-  unsigned progress() {
+  [[gnu::always_inline]] unsigned progress() {
     const unsigned events = ucp_worker_progress(handle);
-    return attention_ ? events + run_deferred() : events;
+    if (attention_) [[unlikely]]
+      return events + run_deferred();
+    return events;
   }
 
+  // The start of a wait, which is all of most waits. False if wait_until() must take over.
   template <typename Condition>
-  ucs_status_t run_until(Condition done, Duration timeout) {
-    if (in_handler_) return done() ? UCS_OK : UCS_ERR_BUSY;
-    const Ref<WorkerCore> held(*this);
-    for (Pacer pacer(*this, timeout);;) {
-      const unsigned events = progress();
-      if (done()) return UCS_OK;
-      if (!pacer.carry_on(events)) return UCS_ERR_TIMED_OUT;
+  [[gnu::always_inline]] bool spin_until(Condition done) const {
+    for (Effort effort;;) {
+      const unsigned events = ucp_worker_progress(handle);
+      if (attention_) [[unlikely]]
+        break;
+      if (done()) [[likely]]
+        return true;
+      if (effort.is_spent_after(events)) break;
     }
+    return false;
   }
-
+  // It spins while there is traffic, and then sleeps.
+  ucs_status_t wait_until(const std::function<bool()>& done, Duration timeout);
   // For destructors: progress that runs nothing deferred.
   bool run_quietly_until(const std::function<bool()>& done, Duration timeout);
   // False if there is work, or the worker cannot sleep. Otherwise sleep() may follow, from any thread.
@@ -170,11 +163,14 @@ class WorkerCore final : public Owner {
   void defer(Deferred& work);
   // False if the waiter's request has been made to finish instead, as the worker is closing.
   bool watch(Waiter& waiter, void* request, bool notifies);
-  ucs_status_t set_handler(uint16_t id, std::function<void(const Message&)> handler);
+  ucs_status_t set_handler(uint16_t id, std::shared_ptr<void> handler, ucp_am_recv_callback_t deliver);
+  // What libucp calls for a handler of this type.
+  template <typename Function>
+  static ucs_status_t on_message(void* arg, const void* header, size_t header_length, void* data, size_t length,
+                                 const ucp_am_recv_param_t* param);
   // Drops the user's handlers and ends all that waits, since these may hold the worker.
   void close();
 
-  bool in_handler() const { return in_handler_; }
   // Callbacks cost time, so requests get one only once the program has shown that it wants to be told.
   bool notifying() const { return params.op_attr_mask != 0; }
 
@@ -185,12 +181,12 @@ class WorkerCore final : public Owner {
  private:
   struct Handler {
     WorkerCore* worker = nullptr;
-    std::function<void(const Message&)> function;
+    std::shared_ptr<void> function;
   };
 
-  static ucs_status_t on_message(void* arg, const void* header, size_t header_length, void* data, size_t length,
-                                 const ucp_am_recv_param_t* param);
+  void keep_exception();
   unsigned run_deferred();
+  ucs_status_t pace(const std::function<bool()>& done, Duration timeout, bool quietly);
 
   bool attention_ = false;
   bool in_handler_ = false;
@@ -228,7 +224,6 @@ class RemoteCore final : public Owner {
 
   Ref<EndpointCore> endpoint;
   ucp_rkey_h key = nullptr;
-  uint64_t base = 0, size = 0;
 };
 
 }  // namespace detail

@@ -11,11 +11,11 @@ namespace detail {
 inline constexpr uint32_t kMessageFlags =
     UCP_AM_SEND_FLAG_REPLY | UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_COPY_HEADER;
 
-Status post_copy(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id, Bytes header,
-                 Bytes data);
+ucs_status_t post_copy(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id,
+                       Bytes header, Bytes data);
 
-inline Status post(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id, Bytes header,
-                   Bytes data) {
+[[gnu::always_inline]] inline Status post(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog,
+                                          uint16_t id, Bytes header, Bytes data) {
   static constexpr ucp_request_param_t kAtOnce = [] {
     ucp_request_param_t params{};
     params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
@@ -24,7 +24,9 @@ inline Status post(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t
   }();
   const ucs_status_t status =
       UCS_PTR_RAW_STATUS(ucp_am_send_nbx(to, id, header.data(), header.size(), data.data(), data.size(), &kAtOnce));
-  return status == UCS_ERR_NO_RESOURCE ? post_copy(worker, to, backlog, id, header, data) : Status(status);
+  if (status == UCS_OK) [[likely]]
+    return {};
+  return status == UCS_ERR_NO_RESOURCE ? post_copy(worker, to, backlog, id, header, data) : status;
 }
 
 }  // namespace detail
@@ -57,6 +59,24 @@ class Message {
   Bytes header_, data_;
 };
 
+template <typename Function>
+ucs_status_t detail::WorkerCore::on_message(void* arg, const void* header, size_t header_length, void* data,
+                                            size_t length, const ucp_am_recv_param_t* param) {
+  const Handler& handler = *static_cast<Handler*>(arg);
+  if ((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0 || !handler.function) [[unlikely]]
+    return UCS_ERR_UNSUPPORTED;
+  WorkerCore& self = *handler.worker;
+  ucp_ep_h sender = (param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) != 0 ? param->reply_ep : nullptr;
+  self.in_handler_ = true;
+  try {
+    (*static_cast<Function*>(handler.function.get()))(Message(self, sender, {header, header_length}, {data, length}));
+  } catch (...) {
+    self.keep_exception();
+  }
+  self.in_handler_ = false;
+  return UCS_OK;
+}
+
 // A connection, which may be used before it is established. When the peer dies, its requests fail.
 // Destroying it closes the connection once its requests and RemoteMemory are gone, and what was sent has left.
 class Endpoint {
@@ -70,7 +90,7 @@ class Endpoint {
   }
 
   // A tagged message, for Worker::receive().
-  Request send(Bytes data, Tag tag) {
+  [[gnu::always_inline]] Request send(Bytes data, Tag tag) {
     if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
     return track(ucp_tag_send_nbx(core_->handle, data.data(), data.size(), tag, &core_->worker().params));
   }
@@ -84,7 +104,7 @@ class Endpoint {
   Receive read_some(MutableBytes buffer) { return read_stream(buffer, 0); }
 
   // An active message, for Worker::on_message(). It never waits: what cannot leave at once is copied.
-  Status post(uint16_t id, Bytes header, Bytes data = {}) {
+  [[gnu::always_inline]] Status post(uint16_t id, Bytes header, Bytes data = {}) {
     if (!open()) return UCS_ERR_NOT_CONNECTED;
     return detail::post(core_->worker(), core_->handle, core_->backlog, id, header, data);
   }
@@ -117,7 +137,7 @@ class Endpoint {
   ucp_ep_h handle() const { return core_ ? core_->handle : nullptr; }
 
  private:
-  bool open() const { return handle() != nullptr; }
+  bool open() const { return __builtin_expect(handle() != nullptr, 1); }
   Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
   Receive read_stream(MutableBytes buffer, uint32_t flags);
 

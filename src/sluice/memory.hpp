@@ -31,24 +31,24 @@ class Memory {
   MutableBytes bytes_;
 };
 
-// Comes from Endpoint::attach(), and keeps that connection open. An access past the end gives UCS_ERR_OUT_OF_RANGE.
+// Comes from Endpoint::attach(), and keeps that connection open. An access past the end gives UCS_ERR_INVALID_ADDR.
 class RemoteMemory {
  public:
   RemoteMemory() = default;
 
-  size_t size() const { return core_ ? core_->size : 0; }
+  size_t size() const { return core_ ? size_ : 0; }
 
   // When it is ready the buffer is free. The data has arrived after Endpoint::flush().
-  Request put(size_t offset, Bytes data) {
-    if (!allows(offset, data.size())) return refusal();
-    return track(ucp_put_nbx(core_->endpoint->handle, data.data(), data.size(), core_->base + offset, core_->key,
-                             &core_->worker().params));
+  [[gnu::always_inline]] Request put(size_t offset, Bytes data) {
+    if (!open()) [[unlikely]]
+      return Request(UCS_ERR_NOT_CONNECTED);
+    return track(ucp_put_nbx(*endpoint_, data.data(), data.size(), base_ + offset, key_, params_));
   }
 
-  Request get(size_t offset, MutableBytes buffer) {
-    if (!allows(offset, buffer.size())) return refusal();
-    return track(ucp_get_nbx(core_->endpoint->handle, buffer.data(), buffer.size(), core_->base + offset, core_->key,
-                             &core_->worker().params));
+  [[gnu::always_inline]] Request get(size_t offset, MutableBytes buffer) {
+    if (!open()) [[unlikely]]
+      return Request(UCS_ERR_NOT_CONNECTED);
+    return track(ucp_get_nbx(*endpoint_, buffer.data(), buffer.size(), base_ + offset, key_, params_));
   }
 
   // On an aligned word. `previous` is the request's buffer.
@@ -64,25 +64,24 @@ class RemoteMemory {
  private:
   friend class Endpoint;
 
-  bool allows(size_t offset, size_t length) const {
-    return core_ && core_->endpoint->handle != nullptr && offset <= core_->size && length <= core_->size - offset;
-  }
-  Request refusal() const {
-    return Request(core_ && core_->endpoint->handle != nullptr ? UCS_ERR_OUT_OF_RANGE : UCS_ERR_NOT_CONNECTED);
-  }
+  bool open() const { return core_ && *endpoint_ != nullptr; }
   Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
 
   Request atomic(ucp_atomic_op_t operation, size_t offset, uint64_t operand, uint64_t& reply) {
-    if (!allows(offset, sizeof operand)) return refusal();
-    ucp_request_param_t params = core_->worker().params;
+    if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
+    ucp_request_param_t params = *params_;
     params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
     params.datatype = ucp_dt_make_contig(sizeof operand);
     params.reply_buffer = &reply;
-    return track(
-        ucp_atomic_op_nbx(core_->endpoint->handle, operation, &operand, 1, core_->base + offset, core_->key, &params));
+    return track(ucp_atomic_op_nbx(*endpoint_, operation, &operand, 1, base_ + offset, key_, &params));
   }
 
   detail::Ref<detail::RemoteCore> core_;
+  // What each access needs, near at hand.
+  const ucp_ep_h* endpoint_ = nullptr;
+  const ucp_request_param_t* params_ = nullptr;
+  ucp_rkey_h key_ = nullptr;
+  uint64_t base_ = 0, size_ = 0;
 };
 
 }  // namespace sluice

@@ -19,8 +19,11 @@ namespace detail {
 
 enum class Kind : uint8_t { kWithoutBuffer, kWithBuffer, kTagReceive, kStreamReceive };
 
+ucs_status_t await_request(WorkerCore& worker, void* request, Duration timeout);
 // Returns once libucp has let go of the request's buffer.
 void take_back(Owner& owner, void* request, Kind kind) noexcept;
+// That, and then it frees the request and releases the owner.
+void discard(Owner& owner, void* request, Kind kind) noexcept;
 
 struct Nothing {};
 
@@ -34,23 +37,34 @@ class [[nodiscard]] BasicRequest {
   BasicRequest() = default;
   BasicRequest(BasicRequest&& other) noexcept { take(other); }
   BasicRequest& operator=(BasicRequest&& other) noexcept {
-    if (pending()) abandon();
+    if (UCS_PTR_IS_PTR(state_)) [[unlikely]]
+      detail::discard(*owner_, std::exchange(state_, nullptr), kind_);
     take(other);
     return *this;
   }
-  ~BasicRequest() {
-    if (pending()) abandon();
+  [[gnu::always_inline]] ~BasicRequest() {
+    if (UCS_PTR_IS_PTR(state_)) [[unlikely]]
+      detail::discard(*owner_, state_, kind_);
   }
 
   // Makes no progress.
-  bool ready() { return !pending() || poll(); }
+  [[gnu::always_inline]] bool ready() { return !pending() || poll(); }
 
   // Progresses the worker until the request is ready. After UCS_ERR_TIMED_OUT it goes on, and may be waited for again.
   // Inside a message handler, a wait that would block gives UCS_ERR_BUSY.
-  Outcome<T> wait(Duration timeout = kForever) {
-    if (!ready()) {
-      const ucs_status_t status = owner_->worker().run_until([this] { return ready(); }, timeout);
+  [[gnu::always_inline]] Outcome<T> wait(Duration timeout = kForever) & {
+    if (!ready_soon()) [[unlikely]] {
+      const ucs_status_t status = owner_->worker().wait_until([this] { return ready(); }, timeout);
       if (status != UCS_OK) return Status(status);
+    }
+    return outcome();
+  }
+
+  // No handler can know of a temporary, so it need not have an address.
+  [[gnu::always_inline]] Outcome<T> wait(Duration timeout = kForever) && {
+    if (!ready_soon()) [[unlikely]] {
+      const ucs_status_t status = detail::await_request(owner_->worker(), state_, timeout);
+      if (!ready()) return Status(status);
     }
     return outcome();
   }
@@ -71,7 +85,7 @@ class [[nodiscard]] BasicRequest {
     struct Continuation final : Watcher {
       Continuation(BasicRequest& from, Callback& to)
           : Watcher(owned), owned(std::move(from)), callback(std::move(to)) {}
-      void run() override { std::unique_ptr<Continuation>(this)->callback(owned.outcome()); }
+      void run() override { std::unique_ptr<Continuation>(this)->callback(owned.wait()); }
       BasicRequest owned;
       Callback callback;
     };
@@ -100,16 +114,14 @@ class [[nodiscard]] BasicRequest {
     using Watcher::Watcher;
     bool await_ready() { return this->finished(); }
     bool await_suspend(std::coroutine_handle<> suspended) { return coroutine = suspended, this->watch(); }
-    Outcome<T> await_resume() { return this->request.outcome(); }
+    Outcome<T> await_resume() { return this->request.wait(); }
     void run() override { coroutine.resume(); }
     std::coroutine_handle<> coroutine;
   };
 
   explicit BasicRequest(ucs_status_t status) : state_(UCS_STATUS_PTR(status)) {}
-  BasicRequest(ucs_status_ptr_t posted, detail::Owner& owner, detail::Kind kind) { adopt(posted, owner, kind); }
-
-  void adopt(ucs_status_ptr_t posted, detail::Owner& owner, detail::Kind kind) {
-    state_ = posted;
+  [[gnu::always_inline]] BasicRequest(ucs_status_ptr_t posted, detail::Owner& owner, detail::Kind kind)
+      : state_(posted) {
     if (!pending()) return;
     owner_ = &owner;
     owner.hold();
@@ -119,29 +131,35 @@ class [[nodiscard]] BasicRequest {
 
   void take(BasicRequest& other) {
     state_ = std::exchange(other.state_, nullptr);
-    info_ = other.info_;
-    if (!pending()) return;
+    if (!pending()) return void(received_ = other.received_);
     owner_ = other.owner_;
     kind_ = other.kind_;
     notifies_ = other.notifies_;
   }
 
-  bool pending() const { return UCS_PTR_IS_PTR(state_); }
+  // Most sends are done at once, and most receives are not.
+  bool pending() const { return __builtin_expect(UCS_PTR_IS_PTR(state_), !std::is_void_v<T>); }
 
-  bool poll() {
+  [[gnu::always_inline]] bool ready_soon() {
+    return ready() || owner_->worker().spin_until([this]() __attribute__((always_inline)) { return ready(); });
+  }
+
+  [[gnu::always_inline]] bool poll() {
     ucs_status_t status = UCS_OK;
     if constexpr (std::is_void_v<T>) {
       status = ucp_request_check_status(state_);
     } else {
-      status = kind_ == detail::Kind::kTagReceive ? ucp_tag_recv_request_test(state_, &info_)
-                                                  : ucp_stream_recv_request_test(state_, &info_.length);
+      ucp_tag_recv_info_t info{};
+      status = kind_ == detail::Kind::kTagReceive ? ucp_tag_recv_request_test(state_, &info)
+                                                  : ucp_stream_recv_request_test(state_, &info.length);
+      received_ = {info.sender_tag, info.length};
     }
     if (status == UCS_INPROGRESS) return false;
     finish(status);
     return true;
   }
 
-  void finish(ucs_status_t status) {
+  [[gnu::always_inline]] void finish(ucs_status_t status) {
     ucp_request_free(std::exchange(state_, UCS_STATUS_PTR(status)));
     owner_->release();
   }
@@ -152,11 +170,18 @@ class [[nodiscard]] BasicRequest {
     if (!ready()) finish(UCS_ERR_CANCELED);
   }
 
-  Outcome<T> outcome() {
-    ready();
-    if constexpr (!std::is_void_v<T>) {
-      if (state_ == nullptr) return Received{info_.sender_tag, info_.length};
+  [[gnu::always_inline]] Outcome<T> success() const {
+    if constexpr (std::is_void_v<T>) {
+      return {};
+    } else {
+      return received_;
     }
+  }
+
+  // Once it is not pending.
+  [[gnu::always_inline]] Outcome<T> outcome() const {
+    if (state_ == nullptr) [[likely]]
+      return success();
     return Status(UCS_PTR_RAW_STATUS(state_));
   }
 
@@ -164,7 +189,7 @@ class [[nodiscard]] BasicRequest {
   detail::Owner* owner_ = nullptr;    // Held while it is pending.
   detail::Kind kind_{};
   bool notifies_ = false;
-  [[no_unique_address]] std::conditional_t<std::is_void_v<T>, detail::Nothing, ucp_tag_recv_info_t> info_{};
+  [[no_unique_address]] std::conditional_t<std::is_void_v<T>, detail::Nothing, Received> received_{};
 };
 
 using Request = BasicRequest<void>;

@@ -23,21 +23,36 @@ class [[nodiscard]] Status {
   Status() = default;
   Status(ucs_status_t code) : code_(code) {}
   Status(ucs_status_t code, std::string message);
+  Status(const Status& other) noexcept
+      : code_(other.code_), text_(other.text_ != nullptr ? share(other.text_) : nullptr) {}
+  Status(Status&& other) noexcept : code_(other.code_), text_(std::exchange(other.text_, nullptr)) {}
+  Status& operator=(Status other) noexcept { return code_ = other.code_, std::swap(text_, other.text_), *this; }
+  ~Status() {
+    if (text_ != nullptr) [[unlikely]]
+      release(text_);
+  }
 
   bool ok() const { return code_ == UCS_OK; }
   ucs_status_t code() const { return code_; }
   // The cause in words, or else the code's description.
-  std::string message() const;
+  std::string message() const { return describe(code_, text_); }
   // Throws an Error unless ok().
   void check() const {
-    if (!ok()) raise();
+    if (!ok()) [[unlikely]]
+      raise(code_, text_);
   }
 
  private:
-  [[noreturn]] void raise() const;
+  struct Text;
+
+  // None of these takes the object's address, so a status can live in registers.
+  static Text* share(Text* text) noexcept;
+  static void release(Text* text) noexcept;
+  static std::string describe(ucs_status_t code, const Text* text);
+  [[noreturn]] static void raise(ucs_status_t code, const Text* text);
 
   ucs_status_t code_ = UCS_OK;
-  std::shared_ptr<const std::string> message_;
+  Text* text_ = nullptr;
 };
 
 class Error : public std::runtime_error {

@@ -71,20 +71,23 @@ class Worker {
   Result<Endpoint> connect_to_worker(Bytes address);
 
   // The next message, from any peer, whose tag agrees with `tag` in the bits of `mask`.
-  Receive receive(MutableBytes buffer, Tag tag, Tag mask = ~Tag{0}) {
-    Receive request;
+  [[gnu::always_inline]] Receive receive(MutableBytes buffer, Tag tag, Tag mask = ~Tag{0}) {
+    ucp_tag_recv_info_t info;
     ucp_request_param_t params;
     params.op_attr_mask = core_->params.op_attr_mask | UCP_OP_ATTR_FIELD_RECV_INFO;
     params.cb.recv = detail::notify_received;
-    params.recv_info.tag_info = &request.info_;
-    request.adopt(ucp_tag_recv_nbx(core_->handle, buffer.data(), buffer.size(), tag, mask, &params), *core_,
-                  detail::Kind::kTagReceive);
+    params.recv_info.tag_info = &info;
+    Receive request(ucp_tag_recv_nbx(core_->handle, buffer.data(), buffer.size(), tag, mask, &params), *core_,
+                    detail::Kind::kTagReceive);
+    if (request.state_ == nullptr) request.received_ = {info.sender_tag, info.length};
     return request;
   }
 
   // Sets the handler for Endpoint::post(). A handler may send, but can neither wait nor set a handler.
-  Status on_message(uint16_t id, std::function<void(const Message&)> handler) {
-    return core_->set_handler(id, std::move(handler));
+  template <std::invocable<const Message&> Handler>
+  Status on_message(uint16_t id, Handler handler) {
+    return core_->set_handler(id, std::make_shared<Handler>(std::move(handler)),
+                              detail::WorkerCore::on_message<Handler>);
   }
 
   // Returns 0 if there was nothing to do.
@@ -92,8 +95,8 @@ class Worker {
 
   // Progresses until `done()`, sleeping when idle. Another thread that makes it true must call signal().
   template <typename Condition>
-  Status run_until(Condition done, Duration timeout = kForever) {
-    return done() ? UCS_OK : core_->run_until(std::ref(done), timeout);
+  [[gnu::always_inline]] Status run_until(Condition done, Duration timeout = kForever) {
+    return done() || core_->spin_until(std::ref(done)) ? UCS_OK : core_->wait_until(std::ref(done), timeout);
   }
 
   // Waits for a coroutine that this worker's progress drives.

@@ -171,8 +171,8 @@ TEST_P(Api, AccessesRemoteMemoryWithinItsBoundsAndRights) {
     finish(near.flush()).check();
     EXPECT_EQ(std::pair(previous, word), std::pair(42UL, 7UL));
     EXPECT_EQ(Bytes(memory.bytes().subspan(8, 8)).as<uint64_t>().value(), 7);
-    EXPECT_TRUE(is(remote.get(25, bytes_of(word)).wait(), UCS_ERR_OUT_OF_RANGE));
-    EXPECT_TRUE(is(remote.put(SIZE_MAX, bytes_of(word)).wait(), UCS_ERR_OUT_OF_RANGE));
+    EXPECT_TRUE(is(remote.get(25, bytes_of(word)).wait(), UCS_ERR_INVALID_ADDR));
+    EXPECT_TRUE(is(remote.put(SIZE_MAX, bytes_of(word)).wait(), UCS_ERR_INVALID_ADDR));
     EXPECT_TRUE(is(to_far.attach(memory.key().substr(0, 30)), UCS_ERR_INVALID_ADDR));
   }
   const Memory constant = context.map_read_only(own).value();

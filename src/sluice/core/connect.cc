@@ -103,7 +103,7 @@ void Listener::on_client(std::function<void()> handler) { core_->set_handler(std
 
 Result<Endpoint> Listener::accept(Duration timeout) {
   const auto arrived = [this] { return !core_->waiting.empty(); };
-  const Status status = arrived() ? UCS_OK : core_->worker->run_until(arrived, timeout);
+  const Status status = arrived() ? UCS_OK : core_->worker->wait_until(arrived, timeout);
   return status.ok() ? accept_next(*core_->worker) : status;
 }
 

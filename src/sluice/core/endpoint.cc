@@ -51,11 +51,11 @@ void close_endpoint(ucp_ep_h handle, uint32_t flags) {
 
 }  // namespace
 
-Status post_copy(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id, Bytes header,
-                 Bytes data) {
+ucs_status_t post_copy(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id,
+                       Bytes header, Bytes data) {
   auto* parcel = new Parcel(worker, backlog, data);
   ucs_status_ptr_t posted = parcel->send(to, id, header);
-  if (UCS_PTR_IS_PTR(posted)) return {};
+  if (UCS_PTR_IS_PTR(posted)) return UCS_OK;
   delete parcel;
   return UCS_PTR_RAW_STATUS(posted);
 }
@@ -106,9 +106,10 @@ Receive Endpoint::read_stream(MutableBytes buffer, uint32_t flags) {
   params.cb.recv_stream = [](void* request, ucs_status_t status, size_t /*length*/, void* user_data) {
     detail::Waiter::notify(request, status, user_data);
   };
-  Receive request;
-  request.adopt(ucp_stream_recv_nbx(core_->handle, buffer.data(), buffer.size(), &request.info_.length, &params),
-                *core_, detail::Kind::kStreamReceive);
+  size_t size = 0;
+  Receive request(ucp_stream_recv_nbx(core_->handle, buffer.data(), buffer.size(), &size, &params), *core_,
+                  detail::Kind::kStreamReceive);
+  request.received_.size = size;
   return request;
 }
 
@@ -120,10 +121,13 @@ Result<RemoteMemory> Endpoint::attach(Bytes key) {
     const auto head = Bytes(key.first(sizeof(KeyHead))).as<KeyHead>().value();
     RemoteMemory memory;
     memory.core_ = Ref(*new RemoteCore(*core_));
-    memory.core_->base = head.base;
-    memory.core_->size = head.size;
+    memory.base_ = head.base;
+    memory.size_ = head.size;
     require(ucp_ep_rkey_unpack(core_->handle, padded(key.subspan(sizeof head), "memory key"), &memory.core_->key),
             "read a memory key");
+    memory.endpoint_ = &core_->handle;
+    memory.params_ = &core_->worker().params;
+    memory.key_ = memory.core_->key;
     return memory;
   });
 }

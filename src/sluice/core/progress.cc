@@ -35,17 +35,6 @@ void notify_received(void* request, ucs_status_t status, const ucp_tag_recv_info
   Waiter::notify(request, status, user_data);
 }
 
-bool Pacer::pause() {
-  const Deadline now = Clock::now();
-  const bool first = deadline_ == Deadline();
-  if (first) deadline_ = deadline_after(timeout_);
-  if (timeout_ <= Duration::zero() || now >= deadline_) return false;
-  effort_ = 0;
-  if (std::exchange(events_, 0) != 0 || first) sleep_at_ = now + kSpinBeforeSleep;
-  if (now >= sleep_at_ && worker_.arm()) worker_.sleep(deadline_);
-  return true;
-}
-
 WorkerCore::WorkerCore(std::shared_ptr<ucp_context> context, bool may_sleep)
     : Owner(*this), context_(std::move(context)) {
   ucp_worker_params_t wanted{};
@@ -61,13 +50,30 @@ WorkerCore::~WorkerCore() {
   ucp_worker_destroy(handle);
 }
 
+ucs_status_t WorkerCore::wait_until(const std::function<bool()>& done, Duration timeout) {
+  const Ref<WorkerCore> held(*this);
+  return pace(done, timeout, false);
+}
+
 bool WorkerCore::run_quietly_until(const std::function<bool()>& done, Duration timeout) {
-  for (Pacer pacer(*this, timeout); !done();) {
-    if (in_handler_) return false;
-    const unsigned events = ucp_worker_progress(handle);
-    if (!done() && !pacer.carry_on(events)) return false;
+  return done() || pace(done, timeout, true) == UCS_OK;
+}
+
+ucs_status_t WorkerCore::pace(const std::function<bool()>& done, Duration timeout, bool quietly) {
+  if (in_handler_) return done() ? UCS_OK : UCS_ERR_BUSY;
+  const Deadline deadline = deadline_after(timeout);
+  for (Deadline sleep_at = kNever;;) {
+    unsigned events = 0, all_events = 0;
+    Effort effort;
+    do {
+      all_events |= events = quietly ? ucp_worker_progress(handle) : progress();
+      if (done()) return UCS_OK;
+    } while (!effort.is_spent_after(events));
+    const Deadline now = Clock::now();
+    if (now >= deadline) return UCS_ERR_TIMED_OUT;
+    if (all_events != 0 || sleep_at == kNever) sleep_at = now + kSpinBeforeSleep;
+    if (now >= sleep_at && arm()) sleep(deadline);
   }
-  return true;
 }
 
 bool WorkerCore::arm() { return event_fd_ >= 0 && due_.alone() && ucp_worker_arm(handle) == UCS_OK; }
@@ -114,32 +120,20 @@ unsigned WorkerCore::run_deferred() {
   return count;
 }
 
-ucs_status_t WorkerCore::set_handler(uint16_t id, std::function<void(const Message&)> handler) {
+ucs_status_t WorkerCore::set_handler(uint16_t id, std::shared_ptr<void> handler, ucp_am_recv_callback_t deliver) {
   if (in_handler_) return UCS_ERR_BUSY;
   Handler& entry = handlers_[id] = {this, std::move(handler)};
   ucp_am_handler_param_t wanted{};
   wanted.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
   wanted.id = id;
-  wanted.cb = on_message;
+  wanted.cb = deliver;
   wanted.arg = &entry;
   return ucp_worker_set_am_recv_handler(handle, &wanted);
 }
 
-ucs_status_t WorkerCore::on_message(void* arg, const void* header, size_t header_length, void* data, size_t length,
-                                    const ucp_am_recv_param_t* param) {
-  const Handler& handler = *static_cast<Handler*>(arg);
-  if ((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0 || !handler.function) return UCS_ERR_UNSUPPORTED;
-  WorkerCore& self = *handler.worker;
-  ucp_ep_h sender = (param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) != 0 ? param->reply_ep : nullptr;
-  self.in_handler_ = true;
-  try {
-    handler.function(Message(self, sender, {header, header_length}, {data, length}));
-  } catch (...) {
-    if (!self.escaped_) self.escaped_ = std::current_exception();
-    self.attention_ = true;
-  }
-  self.in_handler_ = false;
-  return UCS_OK;
+void WorkerCore::keep_exception() {
+  if (!escaped_) escaped_ = std::current_exception();
+  attention_ = true;
 }
 
 void WorkerCore::close() {
@@ -166,6 +160,16 @@ void take_back(Owner& owner, void* request, Kind kind) noexcept {
   if (worker.run_quietly_until(done, kForever) || aborted) return;
   std::fputs("sluice: a message handler destroyed a receive whose buffer is being filled\n", stderr);
   std::terminate();
+}
+
+ucs_status_t await_request(WorkerCore& worker, void* request, Duration timeout) {
+  return worker.wait_until([request] { return ucp_request_check_status(request) != UCS_INPROGRESS; }, timeout);
+}
+
+void discard(Owner& owner, void* request, Kind kind) noexcept {
+  if (ucp_request_check_status(request) == UCS_INPROGRESS) take_back(owner, request, kind);
+  ucp_request_free(request);
+  owner.release();
 }
 
 }  // namespace sluice::detail

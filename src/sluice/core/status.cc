@@ -1,17 +1,31 @@
 #include <sluice/bytes.hpp>
 
+#include <atomic>
 #include <cstdio>
 
 #include "sluice/core/failure.h"
 
 namespace sluice {
 
+struct Status::Text {
+  const std::string words;
+  std::atomic<size_t> holders{1};
+};
+
 Status::Status(ucs_status_t code, std::string message)
-    : code_(code), message_(message.empty() ? nullptr : std::make_shared<const std::string>(std::move(message))) {}
+    : code_(code), text_(message.empty() ? nullptr : new Text{std::move(message)}) {}
 
-std::string Status::message() const { return message_ ? *message_ : ucs_status_string(code_); }
+Status::Text* Status::share(Text* text) noexcept { return ++text->holders, text; }
 
-void Status::raise() const { throw Error(*this); }
+void Status::release(Text* text) noexcept {
+  if (--text->holders == 0) delete text;
+}
+
+std::string Status::describe(ucs_status_t code, const Text* text) {
+  return text != nullptr ? text->words : ucs_status_string(code);
+}
+
+void Status::raise(ucs_status_t code, const Text* text) { throw Error({code, text != nullptr ? text->words : ""}); }
 
 namespace detail {
 

@@ -197,7 +197,7 @@ class Group::Core {
       worker_->signal();
       return status;
     });
-    worker_->run_until([&] { return done.load(); }, kForever);
+    worker_->wait_until([&] { return done.load(); }, kForever);
     outcome.get().check();
   }
 

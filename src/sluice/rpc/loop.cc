@@ -114,7 +114,7 @@ void Loop::run() {
 
 bool Loop::is_time_to_sleep(Lull& lull, bool worked) {
   if (worked) {
-    if (std::exchange(lull.stage, Lull::kNone) == Lull::kSpinning) own_spin_.caught();
+    if (std::exchange(lull.stage, Lull::kNone) == Lull::kSpinning) own_spin_.caught(turn_time_ - lull.since);
     return false;
   }
   if (lull.stage == Lull::kNone) lull = {Lull::kSpinning, turn_time_};
@@ -122,7 +122,13 @@ bool Loop::is_time_to_sleep(Lull& lull, bool worked) {
     own_spin_.gave_up();
     lull.stage = Lull::kResting;
   }
-  return lull.stage == Lull::kResting;
+  if (lull.stage == Lull::kResting) return true;
+  if (SpinPolicy::should_yield(turn_time_ - lull.since)) {
+    mutex_.unlock();
+    std::this_thread::yield();
+    lock();
+  }
+  return false;
 }
 
 bool Loop::take_turn() {
@@ -187,24 +193,26 @@ bool Loop::drive(Completion& completion, Deadline deadline) {
 }
 
 void Loop::spin_for(const Completion& completion, Deadline deadline) {
-  bool spun = false;
+  Duration spun{};
   for (Deadline worked_at = kNever, now{}; !completion.ready();) {
     helped_.store(true, std::memory_order_relaxed);
     bool worked = false;
-    if (contenders_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock()) {
+    const bool has_turn = contenders_.load(std::memory_order_relaxed) == 0 && mutex_.try_lock();
+    if (has_turn) {
       const Guard guard(*this, std::adopt_lock);
       worked = take_turn();
       now = turn_time_;
     } else {
-      std::this_thread::yield();
       now = Clock::now();
     }
-    if (worked || worked_at == kNever) worked_at = now;
     if (now >= deadline) return;
-    if (!worked && now - worked_at >= waiters_spin_.limit()) return waiters_spin_.gave_up();
-    spun |= !worked;
+    spun = now - std::min(worked_at, now);
+    if (worked || worked_at == kNever) worked_at = now;
+    if (worked) continue;
+    if (spun >= waiters_spin_.limit()) return waiters_spin_.gave_up();
+    if (!has_turn || SpinPolicy::should_yield(spun)) std::this_thread::yield();
   }
-  if (spun) waiters_spin_.caught();
+  if (spun != Duration::zero()) waiters_spin_.caught(spun);
 }
 
 // Inside a job. Other jobs wait, since they must run in order.

@@ -1,5 +1,5 @@
 // How long to poll before sleeping. Polling is a waste when calls are rare, and worse when it keeps the peer off the
-// core. So after spins that caught nothing, more and more waits go without one.
+// core. So a spin that goes on yields, and after spins that caught nothing in time, more and more waits go without one.
 #pragma once
 
 #include <sluice/status.hpp>
@@ -16,7 +16,11 @@ class SpinPolicy {
 
   Duration limit() const { return skips_.load(std::memory_order_relaxed) == 0 ? spin_ : Duration::zero(); }
 
-  void caught() {
+  // Unlike sleeping in turn, yielding leaves both threads runnable, so that the kernel moves one to an idle core.
+  static bool should_yield(Duration spun) { return spun > std::chrono::microseconds(15); }
+
+  void caught(Duration spun) {
+    if (spun > spin_) return gave_up();
     if (misses_.load(std::memory_order_relaxed) == 0) return;
     misses_.store(0, std::memory_order_relaxed);
     skips_.store(0, std::memory_order_relaxed);
@@ -32,7 +36,7 @@ class SpinPolicy {
   }
 
  private:
-  static constexpr unsigned kMostMisses = 8;
+  static constexpr unsigned kMostMisses = 11;
 
   const Duration spin_;
   std::atomic<unsigned> misses_{0}, skips_{0};

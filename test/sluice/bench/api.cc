@@ -30,11 +30,14 @@ struct InC {
 
   explicit InC(Side& on) : side(on), worker(on.worker.handle()), peer(on.peer.handle()) {}
   Pending send(Tag tag) { return ucp_tag_send_nbx(peer, &side.word, sizeof side.word, tag, &kPlain); }
-  Pending receive(uint64_t& word, Tag tag) {
+  struct Receiving {
+    Pending request;
+  };
+  Receiving receive(uint64_t& word, Tag tag) {
     ucp_request_param_t params;
     params.op_attr_mask = UCP_OP_ATTR_FIELD_RECV_INFO;
     params.recv_info.tag_info = &info;
-    return ucp_tag_recv_nbx(worker, &word, sizeof word, tag, ~Tag{0}, &params);
+    return {ucp_tag_recv_nbx(worker, &word, sizeof word, tag, ~Tag{0}, &params)};
   }
   Pending put(size_t offset) {
     return ucp_put_nbx(peer, &side.word, sizeof side.word, side.base + offset, side.key, &kPlain);
@@ -58,13 +61,20 @@ struct InC {
     const ucp_am_handler_param_t params{fields, 0, 0, count, &side};
     ucp_worker_set_am_recv_handler(worker, &params);
   }
-  void finish(Pending request) {
+  void finish(Pending request, auto test) {
     ucs_status_t status = UCS_PTR_RAW_STATUS(request);
     if (UCS_PTR_IS_PTR(request)) {
-      while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) ucp_worker_progress(worker);
+      while ((status = test(request)) == UCS_INPROGRESS) ucp_worker_progress(worker);
       ucp_request_free(request);
     }
     require(status == UCS_OK, "an operation failed");
+  }
+  void finish(Pending request) {
+    finish(request, [](Pending sent) { return ucp_request_check_status(sent); });
+  }
+  void finish(Receiving receiving) {
+    finish(receiving.request, [this](Pending posted) { return ucp_tag_recv_request_test(posted, &info); });
+    require(info.length == sizeof side.word, "a wrong size");
   }
 
   Side& side;
@@ -85,7 +95,11 @@ struct InCpp {
   void set_handler() {
     side.worker.on_message(0, [&count = side.messages](const Message& /*message*/) { ++count; }).check();
   }
-  void finish(auto&& request) { require(request.wait().ok(), "an operation failed"); }
+  void finish(Request&& request) { require(std::move(request).wait().ok(), "an operation failed"); }
+  template <typename Pending>
+  void finish(Pending&& receive) {
+    require(std::forward<Pending>(receive).wait()->size == sizeof side.word, "a wrong size");
+  }
 
   Side& side;
 };
@@ -123,15 +137,16 @@ constexpr auto kPutRate = [](auto& api) {
   api.finish(api.flush());
 };
 
+// Flattened, so that this file's own adapters cost neither side a call.
 template <typename Api, typename Case>
-[[gnu::noinline]] double time_round(Side& side, Case run, size_t operations) {
+[[gnu::noinline, gnu::flatten]] double time_round(Side& side, Case run, size_t operations) {
   const size_t repeats = 20'000 / operations;
   Api api{side};
   api.set_handler();
   kTagLatency(api);
-  return seconds_for([&] {
-           for (size_t i = 0; i < repeats; ++i) run(api);
-         }) /
+  const auto start = std::chrono::steady_clock::now();
+  for (size_t i = 0; i < repeats; ++i) run(api);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
          static_cast<double>(repeats * operations);
 }
 
