@@ -58,6 +58,7 @@ void train(sluice::Worker& worker) {
   const auto clients = sluice::rpc::Clients::create().value();
   std::vector<Client> shards;
   for (const sluice::Member& member : group.members()) {
+    if (!member.alive) throw std::runtime_error("a member has died");
     if (!member.info.empty()) shards.push_back(clients.get(member.info).value());
   }
   if (shards.empty()) throw std::runtime_error("the job has no shard");

@@ -13,6 +13,7 @@ struct Bytes;
 struct MutableBytes;
 }  // namespace sluice
 
+// NOLINTBEGIN(readability-identifier-naming)
 template <>
 inline constexpr bool std::ranges::enable_borrowed_range<sluice::Bytes> = true;
 template <>
@@ -21,6 +22,7 @@ template <>
 inline constexpr bool std::ranges::enable_view<sluice::Bytes> = true;
 template <>
 inline constexpr bool std::ranges::enable_view<sluice::MutableBytes> = true;
+// NOLINTEND(readability-identifier-naming)
 
 namespace sluice {
 

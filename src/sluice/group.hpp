@@ -102,8 +102,8 @@ class Group {
   uint64_t session() const;
   // The topology of the whole job, by rank.
   std::vector<Member> members() const;
-  // Made on first use. A rank's pointer lasts as long as the group. After a replacement, the next call for the rank
-  // aborts the old connection and puts a new one in its place.
+  // Made on first use. A rank's pointer lasts as long as the group. After a replacement, or a failure of
+  // the connection, the next call for the rank puts a new one in its place.
   Result<Endpoint*> endpoint(unsigned rank);
 
   Status set(std::string_view key, Bytes value);

@@ -44,6 +44,7 @@ class Call {
   // Whether the caller has stopped waiting: it cancelled, died or ran out of time, or the server is stopping.
   bool cancelled() const;
   // Runs once when that happens: on the server's thread, or now if it has happened.
+  // It does not start after the call has been answered on the server's thread.
   void on_cancel(std::function<void()> handler);
 
   // The caller's bulk arguments. read() takes from its input and write() fills its output, with no copy in between.

@@ -41,7 +41,7 @@ TEST(EtcdStore, IsReportedWhenItStaysAway) {
   Job::make_hasty(options);
   const Locals all = connect_all({options});
   etcd.process().kill();
-  EXPECT_TRUE(is(all[0]->group.get("never", kForever), UCS_ERR_ENDPOINT_TIMEOUT, "missed 10 heartbeats"));
+  EXPECT_TRUE(is(all[0]->group.get("never", kForever), UCS_ERR_ENDPOINT_TIMEOUT, "missed 9 heartbeats"));
   EXPECT_EQ(all[0]->events.take(), "no store 0");
 }
 
@@ -83,6 +83,24 @@ TEST(EtcdStore, BeginsANewSessionAfterAWholeJobIsKilled) {
   EXPECT_GT(all[0]->group.session(), session);
   EXPECT_TRUE(is(all[0]->group.get("stale", 0s), UCS_ERR_TIMED_OUT));
   EXPECT_TRUE(all[1]->group.elect("init").value());
+  EXPECT_EQ(all[0]->events.size(), 0);
+}
+
+TEST(EtcdStore, DoesNotCountAMemberThatWasKilledWhileTheGroupFormed) {
+  Etcd& etcd = shared_etcd();
+  const Job job(etcd.url());
+  Strings variables = job.variables(1, 2);
+  variables.emplace_back("SLUICE_JOB=early");
+  Process early(role("member", {""}), variables);
+  // "/sluice/early/live/slots/1"
+  const std::string slot = R"({"key":"L3NsdWljZS9lYXJseS9saXZlL3Nsb3RzLzE="})";
+  ASSERT_TRUE(eventually([&] { return etcd.post("kv/range", slot).find("kvs") != std::string::npos; }));
+  early.kill();
+  std::vector<GroupOptions> options{job.options(0, 2), job.options(1, 2)};
+  for (GroupOptions& each : options) each.etcd.job = "early", each.info = "new";
+  const Locals all = connect_all(options);
+  EXPECT_EQ(all[0]->group.members()[1].info, "new");
+  expect_working(all, "key");
   EXPECT_EQ(all[0]->events.size(), 0);
 }
 

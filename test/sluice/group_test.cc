@@ -126,7 +126,8 @@ TEST_P(Groups, ResumeABarrierThatTimedOut) {
   EXPECT_TRUE(is(all[0]->group.barrier("a", 50ms), UCS_ERR_TIMED_OUT, "barrier 'a'"));
   EXPECT_TRUE(is(all[1]->group.barrier("a/", 50ms), UCS_ERR_TIMED_OUT));
   in_parallel(2, [&](unsigned rank) { all[rank]->group.barrier("a", kPatience).check(); });
-  EXPECT_TRUE(is(all[1]->group.barrier("a", 50ms), UCS_ERR_TIMED_OUT));
+  EXPECT_TRUE(is(all[1]->group.barrier("a", 0s), UCS_ERR_TIMED_OUT));
+  for (const unsigned rank : {0, 1}) EXPECT_TRUE(eventually([&] { return all[rank]->group.barrier("a", 0s).ok(); }));
 }
 
 TEST_P(Groups, MoveOnlyForwardThroughTheirStates) {
@@ -195,6 +196,8 @@ TEST_P(Groups, ReportAKilledMemberAndRebuildTheEndpointToItsReplacement) {
   EXPECT_EQ(ask(*leader, 1), "again");
   group.barrier("step", kPatience).check();
   const Endpoint* endpoint = group.endpoint(1).value();
+  group.endpoint(1).value()->abort();
+  EXPECT_TRUE(is(group.endpoint(1).value()->flush().wait(kPatience), UCS_OK));
   first.kill();
   EXPECT_TRUE(is(group.barrier("step", kForever), UCS_ERR_CONNECTION_RESET, "lost rank 1"));
   EXPECT_EQ(leader->events.take(), "lost 1");

@@ -59,7 +59,7 @@ GroupOptions Job::options(std::optional<unsigned> rank, std::optional<unsigned> 
 
 void Job::make_hasty(GroupOptions& options) {
   options.heartbeat_interval = 200ms;
-  options.tolerated_misses = 9;
+  options.tolerated_misses = 8;
 }
 
 Locals Job::connect(unsigned size) const {

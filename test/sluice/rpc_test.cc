@@ -164,6 +164,31 @@ TEST_P(Rpc, TakesBulkArgumentsBackFromADroppedFuture) {
   synchronise();
 }
 
+TEST_P(Rpc, TakesBulkArgumentsBackInMidTransfer) {
+  const std::string source(size_t{8} << 20, 'x');
+  std::string output(source.size(), '.');
+  const rpc::Ticket ticket = client.call("hold", {}, {.output = output}, note());
+  Call call = held.take();
+  call.write(0, "x").wait().check();
+  Future<> writing = call.write(0, source);
+  ticket.cancel();
+  output.assign(output.size(), '.');
+  (void)writing.wait(kPatience);
+  EXPECT_TRUE(writing.ready() && output == std::string(source.size(), '.'));
+  synchronise();
+}
+
+TEST_P(Rpc, LeavesRoomForOtherCallsWhileAStreamIsStuck) {
+  const std::string request(size_t{1} << 20, 'x');
+  client.call("hold", {}, {.context = 1}, nullptr);
+  const Call stuck = held.take();
+  for (int round = 0; round < 10; ++round) {
+    for (int i = 0; i < (round == 0 ? 20 : 2); ++i) client.call("echo", request, {.context = 1}, nullptr);
+    synchronise();
+    client.close_context(1);
+  }
+}
+
 TEST_P(Rpc, RunsAContextInOrderWhileOthersGoOn) {
   client.call("hold", "a", {.context = 0}, note());
   client.call("hold", "b", {.context = 0}, note());
@@ -423,8 +448,8 @@ class RawClient {
     endpoint.flush().wait(kPatience).check();
   }
 
-  void request(std::string_view method, Bytes data) {
-    const detail::wire::Request head{++tickets, 0, UINT32_MAX, false, uint8_t(method.size()), 0, 0};
+  void request(std::string_view method, Bytes data, uint32_t timeout_ms = UINT32_MAX) {
+    const detail::wire::Request head{++tickets, 0, timeout_ms, false, uint8_t(method.size()), 0, 0};
     (void)endpoint.post(detail::wire::kRequest, std::string(bytes_of(head).text()).append(method), data);
   }
   bool is_cut_off() {
@@ -449,6 +474,20 @@ TEST_P(Rpc, CutsOffAClientThatBreaksTheProtocol) {
   EXPECT_TRUE(flooder.is_cut_off());
   EXPECT_LE(held.size(), 4);
   synchronise();
+}
+
+TEST_P(Rpc, TellsAHandlerOfTheDeadlineThoughTheClientIsSilent) {
+  RawClient silent(settings(), *server);
+  Mailbox<int> told;
+  // On a loaded machine a short one may pass before the handler starts.
+  for (uint32_t timeout = 20; held.size() == 0 && timeout < 100'000; timeout *= 2) {
+    silent.request("hold", {}, timeout);
+    synchronise();
+  }
+  Call call = held.take();
+  call.on_cancel([&] { told.put(1); });
+  told.take();
+  EXPECT_TRUE(call.cancelled());
 }
 
 TEST_P(Rpc, StartsNoHandlerForAClientThatLeavesItsRepliesUnread) {

@@ -243,7 +243,8 @@ int main(int argc, char** argv) {
   if (getenv("SLUICE_TEST_LONG") == nullptr && GTEST_FLAG_GET(filter) == "*") {
     GTEST_FLAG_SET(
         filter,
-        "-*KeepValues*/etcd:*FullWindow*:*MovesBulk*:*CutsOff*:*PostsMessages*:*Unread*:*MidTransfer/shm:SecureEtcd.*");
+        "-*KeepValues*/etcd:*FullWindow*:*MovesBulk*:*CutsOff*:*PostsMessages*:*Unread*:*IsStuck*:*MidTransfer/"
+        "shm:SecureEtcd.*");
   }
 #endif
   testing::InitGoogleTest(&argc, argv);

@@ -149,7 +149,7 @@ bool Coordinator::tell_changes(rpc::Call& watcher) {
     version = change->first;
     page += pack(change->second, places_[change->second].card);
   }
-  if (!page.empty()) watcher.reply(pack(version) + page);
+  if (!page.empty()) watcher.reply(pack(version, formed_ && version == version_) + page);
   return !page.empty();
 }
 
@@ -192,13 +192,15 @@ void Coordinator::rounds(rpc::Call& call, unsigned /*rank*/, Unpacker arguments)
 void Coordinator::arrive(rpc::Call& call, unsigned rank, Unpacker arguments) {
   const std::string name(arguments.text());
   Barrier& barrier = barriers_[name];
-  if (arguments.number() < barrier.rounds) return call.reply();
+  if (arguments.number() < barrier.rounds) return call.reply(pack(true));
   barrier.arrived.insert(rank);
-  if (barrier.arrived.size() < places_.size()) return hold(arrivals_, name, call);
+  if (barrier.arrived.size() < places_.size()) {
+    return arguments.number() != 0 ? hold(arrivals_, name, call) : call.reply(pack(false));
+  }
   ++barrier.rounds;
   barrier.arrived.clear();
-  release(arrivals_, name, {});
-  call.reply();
+  release(arrivals_, name, pack(true));
+  call.reply(pack(true));
 }
 
 }  // namespace sluice::detail

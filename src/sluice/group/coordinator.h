@@ -4,8 +4,9 @@
 // its connection stands for it. The calls, with packed arguments and results:
 //   challenge () -> (challenge)
 //   join (proof, challenge, session, rank or kUnknown, size or kUnknown, card) -> (proof, rank, size, session,
-//   interval, misses) beat ()    watch (version) -> (version, {rank, card}...) put (key, value, overwrite) -> earlier
-//   value    get (key, wait) -> (found, value) rounds (barrier) -> (rounds)    arrive (barrier, round)
+//   interval, misses) beat ()    watch (version) -> (version, formed, {rank, card}...) put (key, value, overwrite) ->
+//   earlier value    get (key, wait) -> (found, value) rounds (barrier) -> (rounds)    arrive (barrier, round, wait) ->
+//   (passed)
 #pragma once
 
 #include <sluice/group.hpp>

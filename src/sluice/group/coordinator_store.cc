@@ -86,7 +86,10 @@ class CoordinatorStore final : public Store {
   }
 
   void arrive(std::string_view barrier, uint64_t round, const Patience& patience) override {
-    call("arrive", pack(barrier, round), patience, "not every member has arrived");
+    if (patience.is_short() &&
+        Unpacker(call("arrive", pack(barrier, round, false), patience.for_asking())).number() != 0)
+      return;
+    call("arrive", pack(barrier, round, true), patience, "not every member has arrived");
   }
 
  private:
@@ -109,10 +112,12 @@ class CoordinatorStore final : public Store {
       const Status status = attempt([&] {
         Unpacker changes(reply.value());
         const uint64_t latest = changes.number();
+        const bool formed = changes.number() != 0;
         while (!changes.done()) {
           const uint64_t rank = changes.number();
           roster_.update(rank, changes.text());
         }
+        if (formed) roster_.form();
         watch(latest);
       });
       if (!status.ok()) end_membership(roster_, status);

@@ -168,12 +168,16 @@ Http::Response Client::try_call(size_t endpoint, const char* path, const std::st
 Client::Json Client::call(const char* path, const Json& request, const Patience& patience, bool as_user) {
   const std::string body = request.value.dump(-1, ' ', false, json::error_handler_t::replace);
   std::string obstacle = "etcd does not answer";
+  size_t untrusted = 0;
   for (Duration delay{};; patience.pause(delay, obstacle)) {
     size_t endpoint = current_;
     const Http::Response response = try_call(endpoint, path, body, as_user ? token() : "", patience, obstacle);
     Json reply{json::parse(response.body, nullptr, false)};
     const Refusal refusal(response, reply.value);
     if (refusal.text.empty()) return reply;
+    untrusted = response.untrusted ? untrusted + 1 : 0;
+    if (untrusted == urls_.size())
+      fail(UCS_ERR_INVALID_PARAM, "no TLS connection to {}: {}", urls_[endpoint], refusal.text);
     // Running out of time says less than the failure before it.
     if (!patience.expired() || delay == Duration::zero())
       obstacle = fmt::format("etcd at {}: {}", urls_[endpoint], refusal.text);

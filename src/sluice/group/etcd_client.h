@@ -29,6 +29,7 @@ struct Condition {
 };
 
 struct Step {
+  // Not every etcd gives the leases with the names.
   enum Kind : uint8_t { kRead, kReadNames, kCount, kPut, kDelete };
   Kind kind;
   Keys keys;

@@ -1,14 +1,14 @@
 // The store in etcd. A job's keys, under /sluice/JOB/:
-//   size                   the desired number of members
-//   session                the id of the latest session, which lasts while any slot is held
+//   size                   the desired number of members: an operator's, or else a copy under the first member's lease
+//   session                "ID SIZE" of the latest session, which lasts while any slot is held
 //   live/slots/RANK        a member's card, under its lease
+//   live/formed            written once every member has seen all the slots held
 //   live/knocks/LEASE      a newcomer's question whether anyone is there
-//   data/SESSION/...       formed, values/KEY, passed/BARRIER (its version counts the rounds), arrived/...
+//   data/SESSION/...       values/KEY, passed/BARRIER (its version counts the rounds), arrived/...
 //
-// The slots of a job that was killed stay until their leases end, and its next run must not take itself for a
-// replacement. So a newcomer enters a session that has formed only after a living member has removed its knock.
-// Every write checks that the writer still holds its slot.
-#include <algorithm>
+// The slots of a job that was killed stay until their leases end, and its next run must not take them for members. So a
+// session forms through a barrier, and a newcomer enters one that has formed only after a living member has removed its
+// knock. Every write checks that the writer still holds its slot.
 
 #include "sluice/core/failure.h"
 #include "sluice/core/system.h"
@@ -44,7 +44,8 @@ class EtcdStore final : public Store {
   }
 
   void join(std::string_view card, const Patience& patience) override {
-    const Duration tolerance = options_.heartbeat_interval * (options_.tolerated_misses + 1);
+    // The beat after the last tolerated miss needs time to arrive.
+    const Duration tolerance = options_.heartbeat_interval * (options_.tolerated_misses + 2);
     etcd_.grant(lease_, std::chrono::ceil<std::chrono::seconds>(tolerance).count(), patience);
     heartbeat_.emplace(roster_, options_.heartbeat_interval, options_.tolerated_misses, [this](const Patience& brief) {
       const Status status = attempt([&] { etcd_.keep_alive(lease_, brief); });
@@ -61,8 +62,9 @@ class EtcdStore final : public Store {
     seated.check();
     roster_.take_seat(*seat_);
     watcher_ = std::thread([this] { follow_slots(); });
+    roster_.await_formed(patience, /*or_full=*/true);
+    if (!roster_.formed()) announce(formed(), "formed", 0, patience);
     roster_.await_formed(patience);
-    put_once(data(seat_->session, "formed"), "", patience);
   }
 
   std::string put(std::string_view key, std::string_view value, bool overwrite, const Patience& patience) override {
@@ -82,20 +84,13 @@ class EtcdStore final : public Store {
     return read(data(seat_->session, "passed/", barrier), patience).version;
   }
 
-  // Only the last to arrive writes the key that the others watch, so a round costs each member one event.
   void arrive(std::string_view barrier, uint64_t round, const Patience& patience) override {
     const Keys passed = data(seat_->session, "passed/", barrier);
-    const Keys all{data(seat_->session, "arrived/", fmt::format("{}:{}/", barrier.size(), barrier)).key, true};
-    const Condition still_shut{passed, Condition::kVersion, static_cast<int64_t>(round)};
     const Status status = attempt([&] {
-      const auto arrival =
-          write({still_shut}, {{Step::kPut, {all.key + std::to_string(seat_->rank)}, "", lease_}, {Step::kCount, all}},
-                {}, patience);
-      if (!arrival.held) return;
-      if (arrival.found[1].count < seat_->size) {
-        return void(await(passed, still_shut.value, patience, "not every member has arrived"));
-      }
-      write({still_shut}, {{Step::kPut, passed}, {Step::kDelete, all}}, {}, patience);
+      if (announce(passed, barrier, static_cast<int64_t>(round), patience.for_asking())) return;
+      constexpr std::string_view kObstacle = "not every member has arrived";
+      patience.check(kObstacle);
+      await(passed, static_cast<int64_t>(round), patience, kObstacle);
     });
     // The news that a member has left may overtake the news that let it go.
     if (status.code() == UCS_ERR_CONNECTION_RESET && rounds_passed(barrier, Patience(kLastWord)) > round) return;
@@ -105,15 +100,17 @@ class EtcdStore final : public Store {
  private:
   // The job as a newcomer finds it.
   struct Scene {
-    int64_t session_revision;
-    uint64_t session;
-    std::optional<uint64_t> size;
+    int64_t session_revision = 0;
+    uint64_t session = 0, size = 0;
+    Entry desired_size;
+    bool formed = false;
     std::vector<Entry> slots;
   };
 
   Keys key(std::string_view name) const { return {root_ + std::string(name)}; }
   Keys under(std::string_view name) const { return {root_ + std::string(name), true}; }
   Keys slot(unsigned rank) const { return key(fmt::format("live/slots/{}", rank)); }
+  Keys formed() const { return key("live/formed"); }
   Keys knock() const { return key(fmt::format("live/knocks/{}", lease_)); }
   Keys data(uint64_t session, std::string_view kind, std::string_view name = "") const {
     return key(fmt::format("data/{}/{}{}", session, kind, name));
@@ -133,7 +130,7 @@ class EtcdStore final : public Store {
   etcd::Transacted write(std::vector<Condition> conditions, const std::vector<Step>& then, std::vector<Step> otherwise,
                          const Patience& patience) {
     conditions.push_back({slot(seat_->rank), Condition::kLease, lease_});
-    otherwise.push_back({Step::kReadNames, slot(seat_->rank)});
+    otherwise.push_back({Step::kRead, slot(seat_->rank)});
     etcd::Transacted result = etcd_.transact(conditions, then, otherwise, patience);
     if (!result.held && result.found.back().first().lease != lease_) expelled().check();
     return result;
@@ -142,6 +139,18 @@ class EtcdStore final : public Store {
   std::string put_once(const Keys& keys, std::string_view value, const Patience& patience) {
     const auto result = write({absent(keys)}, {{Step::kPut, keys, value}}, {{Step::kRead, keys}}, patience);
     return result.held ? std::string(value) : result.found[0].first().value;
+  }
+
+  // Arrives at a barrier, and returns whether it has opened. Only the last to arrive writes the key that the others
+  // watch, so a round costs each member one event.
+  bool announce(const Keys& passed, std::string_view barrier, int64_t round, const Patience& patience) {
+    const Keys all{data(seat_->session, "arrived/", fmt::format("{}:{}/", barrier.size(), barrier)).key, true};
+    const Condition still_shut{passed, Condition::kVersion, round};
+    const Step mine{Step::kPut, {all.key + std::to_string(seat_->rank)}, "", lease_};
+    const auto arrival = write({still_shut}, {mine, {Step::kCount, all}}, {}, patience);
+    if (arrival.held && arrival.found[1].count < seat_->size) return false;
+    if (arrival.held) write({still_shut}, {{Step::kPut, passed}, {Step::kDelete, all}}, {}, patience);
+    return true;
   }
 
   // Until the key has been written more often than `version` times.
@@ -155,72 +164,64 @@ class EtcdStore final : public Store {
   }
 
   Scene look(const Patience& patience) {
-    auto found =
-        etcd_
-            .transact(
-                {},
-                {{Step::kRead, key("session")}, {Step::kRead, key("size")}, {Step::kReadNames, under("live/slots/")}},
-                {}, patience)
-            .found;
-    const Entry session = found[0].first(), size = found[1].first();
-    return {
-        session.modified, session.version != 0 ? parse_number(session.value, INT64_MAX, key("session").key) : 0,
-        size.version != 0 ? std::optional(parse_number(size.value, Group::kMaxSize, key("size").key)) : std::nullopt,
-        std::move(found[2].entries)};
+    const std::vector<Step> reads{{Step::kRead, key("session")},
+                                  {Step::kRead, key("size")},
+                                  {Step::kRead, formed()},
+                                  {Step::kReadNames, under("live/slots/")}};
+    auto found = etcd_.transact({}, reads, {}, patience).found;
+    const Entry session = found[0].first();
+    Scene scene{session.modified, 0, 0, found[1].first(), found[2].first().version != 0, std::move(found[3].entries)};
+    if (session.version == 0) return scene;
+    const size_t space = session.value.find(' ');
+    scene.session = parse_number(session.value.substr(0, space), INT64_MAX, key("session").key);
+    scene.size = parse_number(session.value.substr(space + 1), Group::kMaxSize, key("session").key);
+    return scene;
   }
 
   // Returns what must be waited for, or nothing if it has succeeded or lost a race.
   std::string try_to_sit(std::string_view card, const Patience& patience) {
     const Scene scene = look(patience);
-    for (const Entry& held : scene.slots) {
-      if (held.lease != lease_) continue;
-      // A claim whose answer was lost.
-      seat_ = {*rank_of(held), static_cast<unsigned>(scene.size.value_or(0)), scene.session};
-      return check_seat(seat_->rank, options_.size, seat_->size), "";
-    }
     check_session(options_.session, scene.session);
     const Condition same_session{key("session"), Condition::kModified, scene.session_revision};
     if (scene.slots.empty()) return found_session(scene, same_session, card, patience);
     if (options_.session > scene.session) {
-      const std::string id = std::to_string(options_.session);
+      const std::string id = fmt::format("{} 0", options_.session);
       etcd_.transact({same_session}, {{Step::kDelete, under("live/slots/")}, {Step::kPut, key("session"), id}}, {},
                      patience);
       return "";
     }
-    if (!scene.size) return fmt::format("{} has been deleted", key("size").key);
-
-    const std::optional<unsigned> rank = choose_rank(scene.slots, *scene.size);
-    const Keys formed = data(scene.session, "formed");
-    const bool forming = read(formed, patience).version == 0;
-    if (forming) check_seat(options_.rank, options_.size, *scene.size);
+    if (!scene.formed) check_seat(options_.rank, options_.size, scene.size);
+    const std::optional<unsigned> rank = choose_rank(scene.slots, scene.size);
     if (!rank) {
       knocked_at_ = 0;
       return options_.rank ? fmt::format("rank {} is held by another process", *options_.rank)
-                           : fmt::format("all {} ranks are held", *scene.size);
+                           : fmt::format("all {} ranks are held", scene.size);
     }
-    if (!forming && !is_welcome(scene, patience)) return fmt::format("no member of session {} answers", scene.session);
-    check_seat(rank, options_.size, *scene.size);
+    if (scene.formed && !is_welcome(scene, patience))
+      return fmt::format("no member of session {} answers", scene.session);
+    check_seat(rank, options_.size, scene.size);
     std::vector<Condition> conditions{
         same_session, absent(slot(*rank)), {under("live/slots/"), Condition::kVersion, 0, true}};
-    if (forming) conditions.push_back(absent(formed));
-    replaces_ = !forming;
-    claim({*rank, static_cast<unsigned>(*scene.size), scene.session}, card, conditions, {}, patience);
+    if (!scene.formed) conditions.push_back(absent(formed()));
+    claim({*rank, static_cast<unsigned>(scene.size), scene.session}, card, conditions, {}, patience);
     return "";
   }
 
   std::string found_session(const Scene& scene, const Condition& same_session, std::string_view card,
                             const Patience& patience) {
-    if (!options_.size && !scene.size)
+    const bool ordained = scene.desired_size.version != 0 && scene.desired_size.lease == 0;
+    if (!options_.size && !ordained)
       return fmt::format("no member has given the size, and {} is not set", key("size").key);
-    const uint64_t size = options_.size ? *options_.size : *scene.size;
-    check_seat(options_.rank, std::nullopt, size);
+    const uint64_t size =
+        ordained ? parse_number(scene.desired_size.value, Group::kMaxSize, key("size").key) : *options_.size;
+    check_seat(options_.rank, options_.size, size);
     const Seat seat{options_.rank.value_or(0), static_cast<unsigned>(size),
                     options_.session != 0 ? options_.session : scene.session + 1};
-    const std::string id = std::to_string(seat.session), count = std::to_string(size);
-    replaces_ = false;
-    claim(seat, card, {same_session, absent(under("live/slots/"))},
-          {{Step::kDelete, under("data/")}, {Step::kPut, key("session"), id}, {Step::kPut, key("size"), count}},
-          patience);
+    const std::string id = fmt::format("{} {}", seat.session, size), count = std::to_string(size);
+    std::vector<Step> steps{
+        {Step::kDelete, under("data/")}, {Step::kDelete, formed()}, {Step::kPut, key("session"), id}};
+    if (!ordained) steps.push_back({Step::kPut, key("size"), count, lease_});
+    claim(seat, card, {same_session, absent(under("live/slots/"))}, steps, patience);
     return "";
   }
 
@@ -228,7 +229,9 @@ class EtcdStore final : public Store {
              const Patience& patience) {
     steps.push_back({Step::kPut, slot(seat.rank), card, lease_});
     steps.push_back({Step::kDelete, knock()});
-    if (etcd_.transact(conditions, steps, {}, patience).held) seat_ = seat;
+    const auto result = etcd_.transact(conditions, steps, {{Step::kRead, slot(seat.rank)}}, patience);
+    // A claim whose answer was lost fails when it is repeated.
+    if (result.held || result.found[0].first().lease == lease_) seat_ = seat;
   }
 
   // At random, so that members that start together seldom collide.
@@ -266,7 +269,13 @@ class EtcdStore final : public Store {
                        for (unsigned rank = 0; rank < seat_->size; ++rank) {
                          if (leases[rank] == 0) roster_.update(rank, {});
                        }
-                       std::for_each(entries.rbegin(), entries.rend(), apply);  // Slots before knocks.
+                       // The slots, then "formed", and then the knocks.
+                       for (const Entry& entry : entries) {
+                         if (rank_of(entry)) apply(entry);
+                       }
+                       for (const Entry& entry : entries) {
+                         if (!rank_of(entry)) apply(entry);
+                       }
                        leases = std::vector<int64_t>();
                        etcd_.watch(under("live/"), all.revision, patience, "", apply);
                      }
@@ -277,7 +286,9 @@ class EtcdStore final : public Store {
     if (const auto rank = rank_of(entry)) {
       if (rank == seat_->rank && entry.lease != lease_) expelled().check();
       roster_.update(*rank, entry.value);
-    } else if (entry.version != 0 && (replaces_ || roster_.formed()) && !roster_.leaving()) {
+    } else if (entry.key == formed().key) {
+      if (entry.version != 0) roster_.form();
+    } else if (entry.version != 0 && roster_.formed() && !roster_.leaving()) {
       write({}, {{Step::kDelete, {entry.key}}}, {}, patience);
     }
   }
@@ -296,7 +307,7 @@ class EtcdStore final : public Store {
   const int64_t lease_ = static_cast<int64_t>(random_id());
   std::optional<Seat> seat_;
   int64_t knocked_at_ = 0;  // The revision of the session's key.
-  bool replaces_ = false;
+
   std::atomic<bool> stopping_ = false;
   std::optional<Heartbeat> heartbeat_;
   std::thread watcher_;

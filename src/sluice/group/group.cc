@@ -80,10 +80,11 @@ class Group::Core {
   Endpoint* endpoint(unsigned rank) {
     if (!roster_) fail(UCS_ERR_NOT_CONNECTED, "the group has not been connected");
     const auto known = peers_.find(rank);
-    const auto [incarnation, address] =
-        roster_->contact(rank, known != peers_.end() ? known->second.incarnation : 0).value();
+    const uint64_t working =
+        known != peers_.end() && known->second.endpoint.status().ok() ? known->second.incarnation : 0;
+    const auto [incarnation, address] = roster_->contact(rank, working).value();
     Peer& peer = known != peers_.end() ? known->second : peers_[rank];
-    if (peer.incarnation != incarnation) {
+    if (incarnation != working) {
       peer.endpoint.abort();
       peer.endpoint = connect_to_worker(*worker_, address);
       peer.incarnation = incarnation;
@@ -100,12 +101,10 @@ class Group::Core {
   }
 
   std::string get(std::string_view key, Duration timeout) {
-    // A key that is there is returned however short the timeout.
-    constexpr Duration kTimeToAsk = std::chrono::seconds(1);
     std::optional<std::string> value;
     with_store(current(), [&](Membership& in) {
       const Patience whole = patience(in, timeout);
-      if (timeout < kTimeToAsk) value = in.store->get(stored_name('k', key), false, patience(in, kTimeToAsk));
+      if (whole.is_short()) value = in.store->get(stored_name('k', key), false, whole.for_asking());
       if (!value) whole.check("nobody has set it"), value = in.store->get(stored_name('k', key), true, whole);
     });
     return value.value();
@@ -209,7 +208,7 @@ class Group::Core {
       std::optional<uint64_t> round = known != rounds_.end() ? std::optional(known->second) : std::nullopt;
       held.unlock();
       // A replacement comes in where the others are.
-      if (!round) note_round(barrier, *(round = in.store->rounds_passed(barrier, together)));
+      if (!round) note_round(barrier, *(round = in.store->rounds_passed(barrier, together.for_asking())));
       in.store->arrive(barrier, *round, together);
       note_round(barrier, *round + 1);
     });

@@ -90,10 +90,8 @@ class Http::Connection {
     curl_easy_getinfo(easy_.get(), CURLINFO_RESPONSE_CODE, &response_.status);
     curl_multi_remove_handle(multi_.get(), easy_.get());
     if (result != CURLE_OK) response_.failure = error_[0] != '\0' ? error_ : curl_easy_strerror(result);
-    if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CERTPROBLEM ||
-        result == CURLE_SSL_CACERT_BADFILE) {
-      fail(UCS_ERR_INVALID_PARAM, "no TLS connection for {}: {}", url, response_.failure);
-    }
+    response_.untrusted = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CERTPROBLEM ||
+                          result == CURLE_SSL_CACERT_BADFILE;
     return std::move(response_);
   }
 

@@ -12,7 +12,8 @@ namespace sluice::detail {
 class Http {
  public:
   struct Response {
-    std::string failure;  // Why there is no response, if another try may bring one.
+    std::string failure;     // Why there is no response.
+    bool untrusted = false;  // That is a certificate, so another try at this server is useless.
     long status = 0;
     std::string body;
   };
@@ -23,7 +24,7 @@ class Http {
   explicit Http(const EtcdOptions& options);
   ~Http();
 
-  // Throws what `progress` throws, and if TLS is set up wrongly.
+  // Throws what `progress` throws.
   Response post(const std::string& url, const std::string& authorization, const std::string& body,
                 const Patience& patience, const Progress& progress);
 

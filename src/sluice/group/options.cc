@@ -16,11 +16,12 @@ std::optional<unsigned> count_in(const char* variable) {
   return text.empty() ? std::nullopt : std::optional<unsigned>(parse_number(text, Group::kMaxSize, variable));
 }
 
-// An MPI launcher, or torchrun, comes before Slurm, whose variables then describe the launcher's own processes.
+// The innermost launcher comes first, as the variables of the others describe its own processes.
 void take_seat_from_launcher(GroupOptions& options) {
-  static constexpr std::pair<const char*, const char*> kLaunchers[] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+  static constexpr std::pair<const char*, const char*> kLaunchers[] = {{"RANK", "WORLD_SIZE"},
+                                                                       {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                                                        {"PMI_RANK", "PMI_SIZE"},
-                                                                       {"RANK", "WORLD_SIZE"},
+
                                                                        {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
                                                                        {"SLURM_PROCID", "SLURM_NTASKS"}};
   if (!options.rank) options.rank = count_in("SLUICE_RANK");
@@ -45,6 +46,8 @@ void complete_etcd(EtcdOptions& etcd) {
   default_to(etcd.ca_file, "SLUICE_ETCD_CA_FILE");
   default_to(etcd.cert_file, "SLUICE_ETCD_CERT_FILE");
   default_to(etcd.key_file, "SLUICE_ETCD_KEY_FILE");
+  if (!etcd.key_file.empty() && etcd.cert_file.empty())
+    fail(UCS_ERR_INVALID_PARAM, "etcd's key file needs a certificate");
 }
 
 void complete_coordinator(GroupOptions& options) {

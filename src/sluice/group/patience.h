@@ -15,6 +15,14 @@ class Patience {
   explicit Patience(Duration timeout, Interruption interruption = nullptr)
       : deadline_(deadline_after(timeout)), interruption_(std::move(interruption)) {}
 
+  // For a request whose effect, or answer, is wanted however short the caller's timeout.
+  Patience for_asking() const {
+    Patience longer = *this;
+    longer.deadline_ = std::max(deadline_, deadline_after(kTimeToAsk));
+    return longer;
+  }
+  bool is_short() const { return deadline_ < deadline_after(kTimeToAsk); }
+
   bool expired() const { return Clock::now() >= deadline_; }
   Duration slice() const { return std::clamp<Duration>(deadline_ - Clock::now(), Duration::zero(), kSlice); }
 
@@ -33,6 +41,7 @@ class Patience {
   }
 
  private:
+  static constexpr Duration kTimeToAsk = std::chrono::seconds(1);
   static constexpr Duration kSlice = std::chrono::milliseconds(100);
 
   Deadline deadline_;

@@ -33,7 +33,16 @@ void Roster::update(uint64_t rank, std::string_view card) {
   known = std::move(read).value();
   known.member.alive = true;
   report({GroupEvent::Kind::kMemberReplaced, static_cast<unsigned>(rank), {}});
-  if (++alive_ == cards_.size() && !std::exchange(formed_, true)) changed_.notify_all();
+  if (++alive_ == cards_.size()) changed_.notify_all();
+}
+
+void Roster::form() {
+  const std::lock_guard held(mutex_);
+  if (std::exchange(formed_, true)) return;
+  for (unsigned rank = 0; rank < cards_.size(); ++rank) {
+    if (!cards_[rank].member.alive) report({GroupEvent::Kind::kMemberLost, rank, lost(rank)});
+  }
+  changed_.notify_all();
 }
 
 void Roster::end(GroupEvent::Kind kind, const Status& cause) {
@@ -50,16 +59,18 @@ void Roster::report(GroupEvent event) {
   changed_.notify_all();
 }
 
-void Roster::await_formed(const Patience& patience) {
+void Roster::await_formed(const Patience& patience, bool or_full) {
   std::unique_lock held(mutex_);
-  while (!changed_.wait_for(held, patience.slice(), [this] { return formed_ || !ending_.ok(); })) {
-    const std::string obstacle =
-        fmt::format("{} of {} members have joined; no word of {}", alive_, cards_.size(), vacant_ranks());
+  const auto reached = [&] { return formed_ || (or_full && alive_ == cards_.size()); };
+  while (!changed_.wait_for(held, patience.slice(), [&] { return reached() || !ending_.ok(); })) {
+    const std::string obstacle = alive_ == cards_.size() ? "every rank is held, but not every holder answers"
+                                                         : fmt::format("{} of {} members have joined; no word of {}",
+                                                                       alive_, cards_.size(), vacant_ranks());
     held.unlock();
     patience.check(obstacle);
     held.lock();
   }
-  if (formed_) return;
+  if (reached()) return;
   // Whatever else has happened, another attempt may fare better.
   fail(ending_.code() == UCS_ERR_UNSUPPORTED ? UCS_ERR_UNSUPPORTED : UCS_ERR_CONNECTION_RESET, "{}", ending_.message());
 }

@@ -22,8 +22,10 @@ class Roster {
   void update(uint64_t rank, std::string_view card);
   // The first end counts.
   void end(GroupEvent::Kind kind, const Status& cause);
-  // Until every rank has been held at once. Only changes after that are events. Throws.
-  void await_formed(const Patience& patience);
+  // The store says that every member has joined. Vacancies from then on are events.
+  void form();
+  // Until then, or until `or_full` and every rank is held. Throws.
+  void await_formed(const Patience& patience, bool or_full = false);
   bool formed() const;
   bool leaving() const;
 

@@ -9,8 +9,6 @@ namespace {
 using Stage = PendingCall::Stage;
 
 constexpr uint64_t kOneUse = uint64_t{1} << 32;
-// Deadlines are found by looking at every call, so those that lie close together are taken at once.
-constexpr std::chrono::milliseconds kAlarmGrain{1};
 
 // `visit` may end the call that it is given.
 template <typename Visit>
@@ -144,12 +142,19 @@ uint64_t ClientLoop::call(Channel& channel, std::string_view method, Bytes reque
   return ticket;
 }
 
+// A stream that is stuck must leave most of the window to other calls.
+bool ClientLoop::has_room(const Channel::Stream& stream) const {
+  return stream.ahead < (*options_.streaming ? wire::kWindow / 8 : 1);
+}
+
 void ClientLoop::enqueue(PendingCall& call, Bytes request) {
   Channel& channel = *call.channel;
   channel.calls.push_back(static_cast<InChannel&>(call));
   set_alarm(call.deadline);
-  Channel::Stream* stream = call.context && !*options_.streaming ? &channel.streams[*call.context] : nullptr;
-  const bool behind = stream != nullptr && std::exchange(stream->busy, true);
+  call.cost = wire::cost_of(call.header.size(), request.size());
+  Channel::Stream* stream = call.context ? &channel.streams[*call.context] : nullptr;
+  const bool behind = stream != nullptr && !has_room(*stream);
+  if (stream != nullptr && !behind) stream->ahead += call.cost;
   if (!behind && channel.held.alone() && channel.window_used < wire::kWindow) return send(call, request);
   call.bytes = request.text();
   call.stage = behind ? Stage::kBehind : Stage::kHeld;
@@ -159,7 +164,7 @@ void ClientLoop::enqueue(PendingCall& call, Bytes request) {
 void ClientLoop::send(PendingCall& call, Bytes request) {
   Channel& channel = *call.channel;
   call.stage = Stage::kSent;
-  channel.window_used += wire::cost_of(call.header.size(), request.size());
+  channel.window_used += call.cost;
   const Status status = channel.endpoint.post(wire::kRequest, call.header, request);
   if (!status.ok()) disconnect(channel, status);
 }
@@ -252,16 +257,18 @@ void ClientLoop::take_on(uint64_t ticket) {
   if (call != nullptr && !std::exchange(call->is_duty, true)) add_duty();
 }
 
-// May let a call go ahead to the held ones, which the caller then sends.
+// May let calls go ahead to the held ones, which the caller then sends.
 void ClientLoop::end(PendingCall& call, const Status& status, Bytes reply) {
   const Stage stage = std::exchange(call.stage, Stage::kEnded);
   call.InChannel::unlink();
   call.InQueue::unlink();
-  if (call.context && !*options_.streaming && stage >= Stage::kHeld) {
+  if (call.context && stage >= Stage::kHeld) {
     Channel::Stream& stream = call.channel->streams[*call.context];
-    if ((stream.busy = !stream.behind.alone())) {
-      first_in(stream.behind).stage = Stage::kHeld;
-      call.channel->held.push_back(*stream.behind.next());
+    for (stream.ahead -= call.cost; !stream.behind.alone() && has_room(stream);) {
+      PendingCall& next = first_in(stream.behind);
+      next.stage = Stage::kHeld;
+      stream.ahead += next.cost;
+      call.channel->held.push_back(static_cast<InQueue&>(next));
     }
   }
   if (call.input.bytes().data() != nullptr) call.input = {};

@@ -29,7 +29,7 @@ struct InChannel : Link {};
 struct InQueue : Link {};
 
 struct PendingCall final : Job, InChannel, InQueue {
-  // A call may wait for its predecessor in a context, and then for room in the window.
+  // A call may wait for its predecessors in a context, and then for room in the window.
   enum class Stage : uint8_t { kEnded, kBehind, kHeld, kSent };
 
   PendingCall(ClientLoop& owner, size_t index) : loop(owner), ticket(index) {}
@@ -43,6 +43,7 @@ struct PendingCall final : Job, InChannel, InQueue {
   Channel* channel = nullptr;
   std::optional<uint64_t> context;
   Deadline deadline;
+  size_t cost = 0;
   std::string header;
   std::string bytes;  // The request while it waits, and then the reply for the callback.
   Status status;
@@ -55,7 +56,7 @@ struct PendingCall final : Job, InChannel, InQueue {
 struct Channel {
   struct Stream {
     Status broken;
-    bool busy = false;  // Without streaming: a call has gone ahead.
+    size_t ahead = 0;  // The cost of its calls that are held or sent.
     Link behind;
   };
 
@@ -98,6 +99,7 @@ class ClientLoop final : public Loop {
   void enqueue(PendingCall& call, Bytes request);
   void send(PendingCall& call, Bytes request);
   void send_held(Channel& channel);
+  bool has_room(const Channel::Stream& stream) const;
   void recall(PendingCall& call);
   void end(PendingCall& call, const Status& status, Bytes reply = {});
   void release(PendingCall& call);

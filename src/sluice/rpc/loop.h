@@ -13,6 +13,9 @@
 
 namespace sluice::detail {
 
+// Deadlines are found by looking at every call, so those that lie close together are taken at once.
+constexpr std::chrono::milliseconds kAlarmGrain{1};
+
 class Job {
  public:
   virtual ~Job() = default;

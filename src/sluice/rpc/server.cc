@@ -61,6 +61,8 @@ void Call::drop() noexcept { loop_->drop(*call_); }
 Result<Server> Server::start(std::string_view address, Methods methods, ServerOptions options) {
   return attempt([&] {
     check_pool(options.threads, options.spin);
+    if (options.transfer_timeout <= Duration::zero())
+      detail::fail(UCS_ERR_INVALID_PARAM, "transfer_timeout must be positive");
     for (const auto& [name, handler] : methods) {
       if (name.size() > kMaxMethodName || !handler) {
         detail::fail(UCS_ERR_INVALID_PARAM, "method '{:.40}' needs a handler and a name of at most {} bytes", name,

@@ -126,7 +126,8 @@ void ServerLoop::on_request(const Message& message) {
   call.header.append(header.text());
   call.request.append(message.data().text());
   call.cancelled.store(false, std::memory_order_relaxed);
-  call.dropped = call.answered = false;
+  call.begun = call.dropped = call.answered = false;
+  ++call.uses;
   ++connection.calls;
   connection.window_used += wire::cost_of(header.size(), call.request.size());
   connection.unindexed.push_back(static_cast<InConnection&>(call));
@@ -147,24 +148,32 @@ void ServerLoop::on_cancel(const Message& message) {
   if (!ticket.ok()) return disconnect(connection, false);
   index_calls(connection);
   const auto found = connection.by_ticket.find(ticket.value());
-  if (found != connection.by_ticket.end()) cancel(*found->second);
+  if (found == connection.by_ticket.end()) return;
+  ServedCall& call = *found->second;
+  call.begun ? cancel(call) : conclude(call, UCS_ERR_CANCELED, {});
 }
 
 void ServerLoop::cancel(ServedCall& call) {
   call.cancelled.store(true, std::memory_order_relaxed);
-  if (call.on_cancel) post(std::exchange(call.on_cancel, nullptr));
+  if (!call.on_cancel) return;
+  // An earlier job may yet answer the call, and free what its handler uses.
+  post([this, &call, use = call.uses] {
+    std::function<void()> handler;
+    if (const Guard guard(*this); call.uses == use) handler.swap(call.on_cancel);
+    if (handler) handler();
+  });
 }
 
 void ServerLoop::set_cancel_handler(ServedCall& call, std::function<void()> handler) {
   {
     const Guard guard(*this);
-    if (!call.cancelled.load(std::memory_order_relaxed)) return call.on_cancel.swap(handler);
+    if (!call.is_cancelled()) return set_alarm(call.deadline), call.on_cancel.swap(handler);
   }
   if (handler) handler();
 }
 
 void ServerLoop::begin(ServedCall& call) {
-  call.in_job = true;
+  call.begun = call.in_job = true;
   post(call);
 }
 
@@ -228,6 +237,7 @@ void ServerLoop::advance_stream(ServedCall& call) {
   auto& streams = call.connection->streams;
   const auto stream = streams.find(call.head.context);
   if (stream->second.alone()) return void(streams.erase(stream));
+  if (!call.begun) return;
   // Once the thread has gone no job runs, and those that are left own nothing but memory.
   begin(static_cast<ServedCall&>(static_cast<InStream&>(*stream->second.next())));
 }
@@ -251,7 +261,14 @@ void ServerLoop::on_turn() {
 
 void ServerLoop::on_alarm() {
   for (Connection& connection : connections_) {
-    if (connection.closed || connection.transfers == 0) continue;
+    if (connection.closed) continue;
+    // A client that is stopped sends no cancellation.
+    index_calls(connection);
+    for (const auto& [ticket, call] : connection.by_ticket) {
+      if (!call->on_cancel || call->cancelled) continue;
+      call->deadline <= turn_time() ? cancel(*call) : set_alarm(std::max(call->deadline, turn_time() + kAlarmGrain));
+    }
+    if (connection.transfers == 0) continue;
     connection.stalled_at <= turn_time() ? disconnect(connection, false) : set_alarm(connection.stalled_at);
   }
   connections_.remove_if([](const Connection& connection) { return connection.closed && connection.calls == 0; });

@@ -52,7 +52,8 @@ struct ServedCall final : Job, InConnection, InStream {
   Status thrown;
 
   std::atomic<bool> cancelled = false;
-  bool in_job = false, dropped = false, answered = false;
+  uint64_t uses = 0;
+  bool begun = false, in_job = false, dropped = false, answered = false;
   std::function<void()> on_cancel;
   RemoteMemory input, output;
   size_t transfers = 0;
