@@ -7,4 +7,4 @@
 filter=$1
 shift
 # The programs are linked to the test device, which the real library must come before.
-on_the_wire 20 env LD_PRELOAD=libibverbs.so.1 GTEST_FILTER="$filter" "$@"
+on_the_wire 5 env LD_PRELOAD=libibverbs.so.1 GTEST_FILTER="$filter" "$@"
