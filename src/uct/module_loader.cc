@@ -91,9 +91,14 @@ const Attempt& load_once(const fs::path& file) {
     });
     return new Attempts;
   }();
-  const std::lock_guard held(attempts->mutex);
+  std::unique_lock held(attempts->mutex);
   const auto earlier = std::ranges::find(attempts->all, file, &Attempt::file);
-  return earlier != attempts->all.end() ? *earlier : attempts->all.emplace_front(try_loading(file));
+  if (earlier != attempts->all.end()) return *earlier;
+  // A library's constructor that calls in holds the dynamic loader's lock. Two attempts at once give the same result.
+  held.unlock();
+  Attempt attempt = try_loading(file);
+  held.lock();
+  return attempts->all.emplace_front(std::move(attempt));
 }
 
 // By name. A file hides any later one of the same name.

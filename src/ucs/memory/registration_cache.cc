@@ -36,7 +36,10 @@ size_t most_cached_bytes() {
 // beginnings.
 class RegistrationCache::Table {
  public:
-  explicit Table(Registrar& registrar) : registrar_(registrar) {}
+  Table(Registrar& registrar, bool enabled) : registrar_(registrar) {
+    [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { cached_bytes = 0; });
+    if (!enabled) mappings_.emplace(nullptr);
+  }
   ~Table() { evict(); }
 
   Lease acquire(AddressRange bytes, unsigned access);
@@ -197,7 +200,8 @@ bool RegistrationCache::Table::evict() {
   return any;
 }
 
-RegistrationCache::RegistrationCache(Registrar& registrar) : table_(std::make_unique<Table>(registrar)) {}
+RegistrationCache::RegistrationCache(Registrar& registrar, bool enabled)
+    : table_(std::make_unique<Table>(registrar, enabled)) {}
 
 RegistrationCache::~RegistrationCache() = default;
 

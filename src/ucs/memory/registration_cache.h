@@ -25,7 +25,8 @@ class RegistrationCache : Pinned {
  public:
   static constexpr size_t kMostEntries = 4096;
 
-  explicit RegistrationCache(Registrar& registrar);
+  // Unless it is `enabled`, it keeps nothing and watches nothing.
+  explicit RegistrationCache(Registrar& registrar, bool enabled = true);
   ~RegistrationCache();
 
   // A registration of the pages now behind this range, with at least this access. Null, with errno set, if there is

@@ -103,6 +103,10 @@ std::optional<AddressRange> UnmapMonitor::change(uint64_t number) const {
 
 void UnmapMonitor::serve() {
   pthread_setname_np(pthread_self(), "sluice-memory");
+  // Every thread may have to wait for this one, so it must not depend on its creator's processor being free.
+  cpu_set_t anywhere;
+  std::memset(&anywhere, 0xff, sizeof anywhere);
+  sched_setaffinity(0, sizeof anywhere, &anywhere);
   std::array<pollfd, 2> waits{{{events_.get(), POLLIN, 0}, {stop_.fd(), POLLIN, 0}}};
   for (bool open = true; open && waits[1].revents == 0; open = read_events()) {
     ++phase_;

@@ -131,10 +131,13 @@ void WatchedMappings::release(Area* area) noexcept {
   const std::unique_ptr<Area> unclaimed(area);
   AddressRange rest = area->extent;
   if (!area->superseded) areas_.erase(rest.end);
-  // A mapping that has grown would be split too, if only its old part were let go.
-  if (monitor_.probe({rest.end - page_size(), rest.end + page_size()}) != Verdict::kUnwatched) {
-    rest.end = std::max(rest.end, find_mapping(rest.end - 1).extent.end);
-  }
+  // A watched mapping may since have grown or moved across either end, and would be split if only a part were let go.
+  const auto mapping_across = [this](uintptr_t edge) {
+    const bool crossed = monitor_.probe({edge - page_size(), edge + page_size()}) != Verdict::kUnwatched;
+    const AddressRange whole = crossed ? find_mapping(edge).extent : AddressRange{};
+    return whole.contains({edge - 1, edge + 1}) ? whole : AddressRange{edge, edge};
+  };
+  rest = {mapping_across(rest.begin).begin, mapping_across(rest.end).end};
   for (auto other = areas_.upper_bound(rest.begin); rest.begin < rest.end; ++other) {
     const AddressRange kept = other != areas_.end() ? other->second->extent : AddressRange{rest.end, rest.end};
     if (rest.begin < kept.begin) monitor_.unwatch({rest.begin, std::min(rest.end, kept.begin)});

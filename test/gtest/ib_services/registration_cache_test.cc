@@ -164,6 +164,13 @@ TEST_F(Caching, AllCachesTogetherKeepHalfOfTheLockedMemoryLimit) {
     EXPECT_EQ(ledger_.live.size(), 3);
     EXPECT_FALSE(hit(20, 9) || hit(20, 9));
     EXPECT_TRUE(hit(14, 2));
+#ifndef __SANITIZE_THREAD__  // It cannot start threads in the child of a process that has some.
+    in_child([&] {
+      ucs::RegistrationCache childs_own(ledger_);
+      childs_own.acquire(memory_.page(), 8 * kPage, kRead);
+      EXPECT_TRUE(childs_own.evict()) << "the parent's entries count against the child";
+    });
+#endif
   });
 }
 
@@ -196,6 +203,25 @@ TEST_F(Caching, TheApplicationCanStillResizeItsMapping) {
   cache_->evict();
   munmap(memory_.page(32), 32 * kPage);
   EXPECT_EQ(mremap(memory_.page(), 32 * kPage, 64 * kPage, 0), memory_.page());
+}
+
+TEST_F(Caching, AMappingThatMovesAndGrowsAcrossItsOldPlaceStaysWhole) {
+  mprotect(memory_.page(), 16 * kPage, PROT_NONE);
+  mprotect(memory_.page(32), 32 * kPage, PROT_NONE);
+  hit(20, 2);
+  ASSERT_EQ(mremap(memory_.page(16), 16 * kPage, 16 * kPage, MREMAP_MAYMOVE | MREMAP_FIXED, memory_.page()),
+            memory_.page());
+  ASSERT_EQ(mremap(memory_.page(), 16 * kPage, 32 * kPage, 0), memory_.page());
+  cache_->sweep();
+  munmap(memory_.page(32), 32 * kPage);
+  EXPECT_EQ(mremap(memory_.page(), 32 * kPage, 64 * kPage, 0), memory_.page());
+}
+
+TEST_F(Caching, ADisabledCacheKeepsAndWatchesNothing) {
+  cache_.emplace(ledger_, false);
+  EXPECT_FALSE(hit(0, 4) || hit(0, 4));
+  const ucs::Lease lease = cache_->acquire(memory_.page(), 1, kRead);
+  EXPECT_FALSE(is_watched(memory_.page(), memory_.size()));
 }
 
 TEST_F(Caching, OneThreadServesAllCachesFromFirstUseToLast) {

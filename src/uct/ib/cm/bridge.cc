@@ -134,12 +134,13 @@ void Bridge::on_event(rdma_cm_event_type event, int status) {
 
 void Bridge::on_tick() {
   guarded([&] {
-    if (state_->connected) {
-      if (!sending_) post_send(0);  // An idle queue pair would never notice that its peer has gone.
-      return;
-    }
-    pollfd caller{socket_.get(), POLLRDHUP, 0};
-    if (poll(&caller, 1, 0) > 0 || ucs::Clock::now() >= deadline_) throw Ended{ETIMEDOUT};
+    const auto now = ucs::Clock::now();
+    pollfd user{socket_.get(), POLLRDHUP, 0};
+    const bool abandoned = poll(&user, 1, 0) > 0;
+    if (state_->connected && !abandoned) deadline_ = now + timeout_;
+    if (now >= deadline_ || (abandoned && !state_->connected && !answered_)) throw Ended{ETIMEDOUT};
+    // An idle queue pair would never notice that its peer has gone.
+    if (state_->connected && !sending_) post_send(0);
   });
 }
 
@@ -164,7 +165,7 @@ void Bridge::make_queue_pair() {
   queue_pair_.reset(ibv_create_qp(&domain, &wanted));
   require(queue_pair_ != nullptr, "ibv_create_qp");
   move_to(IBV_QPS_INIT);
-  region_.reset(ibv_reg_mr(&domain, slots_.get(), kSlotsSize, IBV_ACCESS_LOCAL_WRITE));
+  region_.reset(ibv_reg_mr(&domain, slots_.get(), kSlotsSize, unsigned{IBV_ACCESS_LOCAL_WRITE}));
   require(region_ != nullptr, "ibv_reg_mr");
   for (uint64_t slot = 0; slot < kReceives; ++slot) post_receive(slot);
 

@@ -68,7 +68,7 @@ class Bridge final : public IdOwner, public ucs::Link<> {
   Domains& domains_;
   ucs::Poller& poller_;
   std::chrono::nanoseconds timeout_;
-  ucs::Clock::time_point deadline_;  // For the connection to be made.
+  ucs::Clock::time_point deadline_;  // To connect, or to deliver the rest once the socket is closed.
   std::shared_ptr<LineState> state_ = std::make_shared<LineState>();
   ucs::Descriptor socket_;
   std::optional<ucs::Watch> socket_watch_;  // While it could send.

@@ -38,6 +38,7 @@ class EventChannel : ucs::Pinned {
   EventChannel() {
     // Otherwise librdmacm would go through every device that libibverbs lists before it found out.
     if (access("/dev/infiniband", F_OK) == 0) channel_.reset(rdma_create_event_channel());
+    if (!channel_ && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) ucs::throw_errno("cannot start rdmacm");
     if (!channel_)
       throw ucs::Error(UCS_ERR_UNREACHABLE, "cannot open /dev/infiniband/rdma_cm: {}", ucs::errno_text(errno));
     descriptor_ = ucs::Descriptor(channel_->fd);
