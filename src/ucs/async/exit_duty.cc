@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <cstdlib>
 
 #include "ucs/util/error.h"
@@ -9,7 +10,10 @@
 namespace ucs {
 namespace {
 
+using ExitClock = std::chrono::steady_clock;
+
 struct Duties {
+  std::atomic<ExitClock::time_point> began{ExitClock::time_point::max()};
   std::mutex mutex;
   List<ExitDuty, ExitDuty> list;
 };
@@ -37,8 +41,14 @@ ExitDuty::~ExitDuty() {
   unlink();
 }
 
+std::optional<std::chrono::nanoseconds> ExitDuty::time_in_exit() {
+  const ExitClock::time_point began = duties(carry_out_all).began;
+  return began == ExitClock::time_point::max() ? std::nullopt : std::optional(ExitClock::now() - began);
+}
+
 void ExitDuty::carry_out_all() try {
   Duties& all = duties(carry_out_all);
+  all.began = ExitClock::now();
   if (const auto held = lock_if_possible(all.mutex)) {
     for (const ExitDuty& duty : all.list) duty.duty_();
   }

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "ucs/util/list.h"
@@ -15,6 +16,9 @@ class ExitDuty : public Link<ExitDuty>, Pinned {
  public:
   explicit ExitDuty(std::function<void()> duty);
   ~ExitDuty();
+
+  // How long ago the duties began, if they have. A handler that runs after them can leave no work for later.
+  static std::optional<std::chrono::nanoseconds> time_in_exit();
 
  private:
   static void carry_out_all();

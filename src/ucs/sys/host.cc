@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -22,6 +23,13 @@ std::string start_of_file(const std::string& path) {
   std::array<char, 128> text{};
   const ssize_t size = file ? read(file.get(), text.data(), text.size()) : 0;
   return {text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))};
+}
+
+// Takes no descriptor. False only for a thread that has ended.
+bool has_address_space(pid_t thread) {
+  char byte = 0;
+  const iovec here{&byte, 1}, nowhere{nullptr, 1};
+  return process_vm_readv(thread, &here, 1, &nowhere, 1, 0) >= 0 || errno != ESRCH;
 }
 
 }  // namespace
@@ -49,7 +57,7 @@ bool thread_may_be_inside(pid_t thread, long system_call) {
     return start_of_file(fmt::format("/proc/{0}/task/{0}/{1}", thread, name));
   };
   const std::string stat = fact("stat");
-  if (stat.empty()) return errno != ENOENT && errno != ESRCH;
+  if (stat.empty()) return errno != ENOENT && errno != ESRCH && has_address_space(thread);
   // The state follows the command name, which is in parentheses and may hold any character.
   const size_t state = stat.rfind(')') + 2;
   if (state >= stat.size()) return true;

@@ -95,8 +95,10 @@ void ShmTransport::admit(ucs::Descriptor socket) {
       return greet_guest(guest);
     } catch (const ucs::Error& error) {
       if (!guest || !waits_out(error)) throw;
-      return postpone(guest);
+    } catch (const std::bad_alloc&) {
+      if (!guest || !waits_out(ucs::Error(UCS_ERR_NO_MEMORY, "{}", ucs::errno_text(ENOMEM)))) throw;
     }
+    return postpone(guest);
   });
 }
 
@@ -191,7 +193,13 @@ void ShmTransport::retry() {
   for (size_t number = 0; number < lanes_.size(); ++number) {  // NOLINT(modernize-loop-convert): it may grow.
     if (ShmLane* lane = lanes_[number].lane) lane->retry();
   }
-  for (ucs::Descriptor& socket : std::exchange(postponed_, {})) admit(std::move(socket));
+  for (ucs::Descriptor& socket : std::exchange(postponed_, {})) {
+    try {
+      admit(std::move(socket));
+    } catch (...) {
+      ucs::report_exception("refused a connection");  // The acceptor must still resume.
+    }
+  }
   if (postponed_.empty()) acceptor_.resume();
   if (!still_short_) short_since_.reset();
 }

@@ -41,13 +41,12 @@ Courier::Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout, 
       timeout_(timeout),
       patrol_period_(std::clamp<std::chrono::nanoseconds>(timeout / 10, 1ms, 1s)) {
   spares_.reserve(kSpareBuffers);
-  // An heir's senders have done all that they could to end in good order.
-  exit_duty_.emplace([this] { finish_deliveries(is_heir_ ? timeout_ : kLastWait); });
+  exit_duty_.emplace([this] { finish_deliveries(is_heir_ ? patience_after_destroy() : kLastWait); });
 }
 
 Courier::~Courier() {
   exit_duty_.reset();
-  finish_deliveries(kLastWait);
+  finish_deliveries(patience_after_destroy());
   {
     const auto held = service_.lock();
     for (Outlet& orphan : orphans_) orphan.watch_.reset();
@@ -88,6 +87,11 @@ void Courier::bequeath() {
   }
   pthread_detach(ucs::start_quiet_thread(Heir::retire_when_done, heir.get()));
   std::ignore = heir.release();
+}
+
+// An heir does not outlive the process, so those whose workers ended in good order share one timeout at exit.
+std::chrono::nanoseconds Courier::patience_after_destroy() const {
+  return std::max<std::chrono::nanoseconds>(kLastWait, timeout_ - ucs::ExitDuty::time_in_exit().value_or(timeout_));
 }
 
 void Courier::finish_deliveries(std::chrono::nanoseconds patience) {

@@ -50,6 +50,7 @@ class Courier : ucs::Pinned {
   void watch(Outlet& outlet, uint32_t events);
   void patrol();
   void drop(const Outlet& orphan);
+  std::chrono::nanoseconds patience_after_destroy() const;
   void finish_deliveries(std::chrono::nanoseconds patience);
   void bequeath();
 

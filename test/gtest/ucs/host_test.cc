@@ -5,7 +5,9 @@
 #include <gtest/gtest.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -47,6 +49,25 @@ TEST_F(SleepingThread, IsInsideOnlyTheCallThatItMade) {
   event.raise();
   sleeper.join();
   EXPECT_TRUE(eventually([&] { return !ucs::thread_may_be_inside(id, SYS_process_vm_writev); }));
+}
+
+TEST(EndedThread, IsKnownAsSuchWithoutADescriptor) {
+  if (iovec none{}; syscall(SYS_process_vm_readv, getpid(), &none, 1, &none, 1, 0) != 0)
+    GTEST_SKIP() << "cross-process copy is refused here";
+  const pid_t child = fork();
+  if (child == 0) kill(getpid(), SIGKILL);
+  siginfo_t fate{};
+  ASSERT_EQ(waitid(P_PID, child, &fate, WEXITED | WNOWAIT), 0);
+  rlimit before{};
+  getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit none{0, before.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &none);
+  const bool dead_inside = ucs::thread_may_be_inside(child, SYS_process_vm_writev);
+  const bool living_inside = ucs::thread_may_be_inside(gettid(), SYS_process_vm_writev);
+  setrlimit(RLIMIT_NOFILE, &before);
+  waitpid(child, nullptr, 0);
+  EXPECT_FALSE(dead_inside);
+  EXPECT_TRUE(living_inside);
 }
 
 TEST_F(SleepingThread, IsStillInsideACopyThatWaitsForAUserspacePager) {
