@@ -53,6 +53,7 @@ std::vector<std::unique_ptr<Rail>> open_rails(const std::vector<std::string>& na
 
 std::vector<std::shared_ptr<Device>> devices_of(const std::vector<std::unique_ptr<Rail>>& rails) {
   std::vector<std::shared_ptr<Device>> devices;
+  devices.reserve(rails.size());
   for (const auto& rail : rails) devices.push_back(rail->device());
   return devices;
 }

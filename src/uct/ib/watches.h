@@ -9,7 +9,7 @@ namespace uct::ib {
 
 // Made and destroyed under the service thread's lock.
 struct Engine::Watches {
-  explicit Watches(Engine& engine);
+  explicit Watches(Engine& watched);
   ~Watches();
 
   Engine& engine;
