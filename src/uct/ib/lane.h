@@ -183,7 +183,9 @@ class RecordLane : public BasicLane {
   // Writes the header of the record at the cursor, and moves past the record.
   [[gnu::always_inline]] std::byte* seal_record(Kind kind, uint64_t word, size_t size) {
     std::byte* record = cursor_.next();
-    ucs::store(record, RecordHeader{kind, static_cast<uint32_t>(size), word});
+    // A RecordHeader, which the compiler would store byte by byte.
+    ucs::store(record, static_cast<uint32_t>(kind | size << 8));
+    ucs::store(record + offsetof(RecordHeader, word), word);
     cursor_.advance(sizeof(RecordHeader) + size);
     is_reserved_ = false;
     return record;

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "ucs/sys/cpu.h"
 #include "uct/ib/paths.h"
 #include "uct/ib/verbs/chunk_pool.h"
 
@@ -18,7 +19,7 @@ struct Transfer;
 // The longest send, which is the size of a receive buffer.
 inline constexpr size_t kMaxSend = Chunk::kSize / 2;
 
-struct Work {
+struct alignas(ucs::kCacheLine) Work {
   enum class Op : uint8_t {
     kSend,    // Whole records, or nothing but credits.
     kWrite,   // Of a record, all but the first `prefix` bytes; or of the user's memory.

@@ -32,7 +32,7 @@ class ChannelGroup : ucs::Pinned {
       last_->on_completion(completion);
       return nullptr;
     }
-    contents = buffers_.contents(completion);
+    contents = ReceiveBuffers::contents(completion);
     return last_->on_receive(be32toh(completion.imm_data));
   }
   void give_back(const ibv_wc& completion) {

@@ -53,7 +53,7 @@ class DatagramQueue : ucs::Pinned {
   // The datagram behind a completion, or nothing. It stays valid until give_back().
   ucs::Bytes contents(const ibv_wc& completion) {
     if (completion.status == IBV_WC_SUCCESS && completion.byte_len >= sizeof(ibv_grh)) [[likely]]
-      return buffers_.contents(completion).subspan(sizeof(ibv_grh));
+      return ReceiveBuffers::contents(completion).subspan(sizeof(ibv_grh));
     if (completion.status == IBV_WC_WR_FLUSH_ERR) events_.broken = true;
     return {};
   }

@@ -14,7 +14,10 @@ class ReceiveBuffers : ucs::Pinned {
     for (size_t i = 0; i < count; ++i) {
       const auto address = reinterpret_cast<uintptr_t>(memory_.data() + i * ucs::round_up(size, ucs::kCacheLine));
       slots_[i].part = {address, static_cast<uint32_t>(size), memory_.local_key()};
-      slots_[i].request = {.wr_id = 2 * i + 1, .next = nullptr, .sg_list = &slots_[i].part, .num_sge = 1};
+      slots_[i].request = {.wr_id = reinterpret_cast<uintptr_t>(&slots_[i]) + 1,
+                           .next = nullptr,
+                           .sg_list = &slots_[i].part,
+                           .num_sge = 1};
     }
     give_back_all();
   }
@@ -22,14 +25,14 @@ class ReceiveBuffers : ucs::Pinned {
   static bool is_receive(const ibv_wc& completion) { return (completion.wr_id & 1) != 0; }
   size_t count() const { return slots_.size(); }
 
-  ucs::Bytes contents(const ibv_wc& completion) const {
-    const auto* data = reinterpret_cast<const std::byte*>(slots_[completion.wr_id / 2].part.addr);
+  static ucs::Bytes contents(const ibv_wc& completion) {
+    const auto* data = reinterpret_cast<const std::byte*>(slot_of(completion.wr_id).part.addr);
     ucs::mark_initialised(data, completion.byte_len);
     return {data, completion.byte_len};
   }
 
   void give_back(uint64_t id) {
-    ibv_recv_wr& request = slots_[id / 2].request;
+    ibv_recv_wr& request = slot_of(id).request;
     request.next = std::exchange(unposted_, &request);
     ++unposted_count_;
   }
@@ -52,6 +55,8 @@ class ReceiveBuffers : ucs::Pinned {
     ibv_recv_wr request;
     ibv_sge part;
   };
+
+  static Slot& slot_of(uint64_t id) { return *reinterpret_cast<Slot*>(id - 1); }
 
   PinnedBuffer memory_;
   std::vector<Slot> slots_;
