@@ -71,6 +71,8 @@ std::string format_rndv_thresh(const Settings& settings) {
                      format_size(settings.rndv_thresh_inter));
 }
 
+bool parse_wish(std::string_view text) { return text::to_lower(text) == "try" || parse_bool(text); }
+
 template <unsigned kLeast, unsigned kMost>
 std::optional<unsigned> parse_between(std::string_view text) {
   return parse_number(text, kLeast, kMost);
@@ -153,6 +155,8 @@ constexpr std::array kOptions{
     field<&Settings::rc_timeout, parse_optional_time, format_optional_time>(
         "RC_TIMEOUT", "time",
         "How long an adapter waits before it resends; if auto, up to a seventh of UCX_PEER_TIMEOUT."),
+    field<&Settings::cache_registrations, parse_wish, format_bool>(
+        "RCACHE_ENABLE", "bool", "Keep buffers registered with RDMA adapters between transfers, where that is safe."),
 };
 
 }  // namespace

@@ -58,6 +58,7 @@ struct Settings {
   std::optional<unsigned> ib_gid_index, ib_sl, ib_traffic_class, ib_pkey;
   std::optional<unsigned> max_rails, rc_max_peers;
   std::optional<std::chrono::nanoseconds> rc_timeout;
+  bool cache_registrations = true;
 
   bool operator==(const Settings&) const = default;
 };

@@ -106,7 +106,7 @@ Engine::Watches::~Watches() {
 Engine::Engine(Host& host, const std::vector<std::string>& ports)
     : host_(host),
       rails_(open_rails(ports, host.settings())),
-      registrations_(devices_of(rails_)),
+      registrations_(devices_of(rails_), host.settings().cache_registrations),
       patrol_period_(std::clamp<ud::Duration>(host.settings().peer_timeout / 10, 1ms, 1s)) {
   for (const auto& rail : rails_) ports_.push_back(rail->port());
   polled_.reserve(2 * rails_.size());

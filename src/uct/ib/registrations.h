@@ -9,7 +9,8 @@ namespace uct::ib {
 class Registrations final : ucs::Registrar {
  public:
   // The device of each rail.
-  explicit Registrations(std::vector<std::shared_ptr<Device>> devices) : devices_(std::move(devices)) {}
+  Registrations(std::vector<std::shared_ptr<Device>> devices, bool cached)
+      : devices_(std::move(devices)), cache_(*this, cached) {}
 
   // `rails` has a bit for each that needs it. Null if it cannot be had.
   ucs::Lease acquire(ucs::Bytes memory, unsigned access, unsigned rails) {
@@ -31,7 +32,7 @@ class Registrations final : ucs::Registrar {
   void unpin(void* pinned) noexcept override { delete static_cast<Pinning*>(pinned); }
 
   std::vector<std::shared_ptr<Device>> devices_;
-  ucs::RegistrationCache cache_{*this};
+  ucs::RegistrationCache cache_;
 };
 
 }  // namespace uct::ib
