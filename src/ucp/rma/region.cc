@@ -86,7 +86,7 @@ Region& RegionTable::map(const MapParams& params) {
 // For the last of the free slots.
 uint64_t RegionTable::next_token() {
   if (free_slots_.empty()) {
-    if (slots_made_ == kSlots) throw ucs::Error(UCS_ERR_EXCEEDS_LIMIT, "a context holds at most {} mappings", kSlots);
+    if (slots_made_ >= kSlots) throw ucs::Error(UCS_ERR_EXCEEDS_LIMIT, "a context holds at most {} mappings", kSlots);
     const uint64_t position = slots_made_ + kFirstBlock;
     if (std::has_single_bit(position)) {
       free_slots_.reserve(2 * position);
