@@ -133,7 +133,7 @@ void Endpoint::on_failure(ucs_status_t status, std::string_view reason) {
       discard_lane(uct::FlushMode::kCancel);
       connect();
     } else if (auto remains = lane_->salvage()) {
-      if (failover_ == nullptr) failover_ = new Failover(*this);
+      ensure_failover();
       failover_->begin(*lane_, std::move(remains), status, reason);
       discard_lane(uct::FlushMode::kCancel);
       use(failover_);
@@ -143,6 +143,10 @@ void Endpoint::on_failure(ucs_status_t status, std::string_view reason) {
   });
 }
 
+void Endpoint::ensure_failover() {
+  if (failover_ == nullptr) failover_ = new Failover(*this);
+}
+
 bool Endpoint::knows_lane(uint64_t identity) const {
   if (identity == 0) return false;
   return held_ ? held_->identity() == identity : failover_ != nullptr && failover_->knows(identity);
@@ -150,7 +154,7 @@ bool Endpoint::knows_lane(uint64_t identity) const {
 
 Failover* Endpoint::give_up_lane() noexcept {
   fail_if_throws([this] {
-    if (failover_ == nullptr && lane_->give_up()) failover_ = new Failover(*this);
+    if (failover_ == nullptr && lane_->give_up()) ensure_failover();
   });
   return failover_;
 }

@@ -177,6 +177,7 @@ class Endpoint final : public ucp_ep,
   void run() override;
 
   void revive();
+  void ensure_failover();
   void attach(HeldLane lane);
   void use(uct::Lane* lane);
   void use_held_lane();

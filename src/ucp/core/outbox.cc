@@ -77,7 +77,7 @@ void Outbox::resubmit_last(Operation& operation) {
   put_back(std::ranges::find(operations_, false, &Operation::resubmitted), operation);
 }
 
-void Outbox::put_back(Queue::iterator place, Operation& operation) {
+void Outbox::put_back(const Queue::iterator& place, Operation& operation) {
   wake();
   operation.ucs::Link<Task>::unlink();
   operation.resubmitted = true;

@@ -112,7 +112,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   void run() override { pump(); }
   bool advance(Queue& queue);
   inline ucs_status_t advance(Operation& operation);
-  void put_back(Queue::iterator place, Operation& operation);
+  void put_back(const Queue::iterator& place, Operation& operation);
   void end_rest();
   bool is_held(const Operation& operation) const { return holds_ != 0 && !operation.ignores_hold(); }
   void send_unwatched();

@@ -16,17 +16,10 @@ constexpr unsigned kMostRounds = 16;
 }  // namespace
 
 Failover::Failover(Endpoint& endpoint)
-    : Lane(stand_in_), stand_in_(endpoint.lane()->traits()), endpoint_(endpoint), worker_(endpoint.worker()) {
-  stand_in_.device = "none";
-}
+    : Lane(stand_in_), stand_in_(endpoint.lane()->traits()), endpoint_(endpoint), worker_(endpoint.worker()) {}
 
 void Failover::begin(uct::Lane& broken, std::unique_ptr<uct::Remains> remains, ucs_status_t status,
                      std::string_view reason) {
-  // The broken lane's own names may go with it.
-  for (const auto& transport : worker_.transports()) {
-    if (std::string_view(transport->traits().transport) == broken.traits().transport)
-      stand_in_.transport = transport->traits().transport;
-  }
   status_ = status;
   story_ = reason;
   handover_.keep(broken, std::move(remains));

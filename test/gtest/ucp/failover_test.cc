@@ -101,7 +101,7 @@ class Failover : public TransportTest {
         .with_errors()
         .with("TLS", transports.c_str())
         .with("NET_DEVICES", devices.c_str())
-        .with("PEER_TIMEOUT", on_valgrind() ? "8s" : "1s")
+        .with("PEER_TIMEOUT", on_valgrind() ? "5s" : "1s")
         .with("RC_TIMEOUT", "30ms");
   }
 
@@ -153,7 +153,13 @@ TEST_P(Failover, D13OnlyOneSideHoldsAnAddressAndEitherLosesItsOnlyRail) {
   }
 }
 
-TEST_P(Failover, TheSecondRailFailsTooDuringTheHandoverOrAfterIt) {
+INSTANTIATE_TEST_SUITE_P(Api, Failover, with_rdma({}), transport_suffix);
+
+// These depend on nothing in the transport that the two above do not, and UD takes a whole timeout to notice each
+// break.
+using QuickFailover = Failover;
+
+TEST_P(QuickFailover, TheSecondRailFailsTooDuringTheHandoverOrAfterIt) {
   for (const bool at_once : {true, false}) {
     first_cut_.reset();
     second_cut_.reset();
@@ -174,7 +180,7 @@ TEST_P(Failover, TheSecondRailFailsTooDuringTheHandoverOrAfterIt) {
   }
 }
 
-TEST_P(Failover, AClientAndItsServerGoOnAndACloseUnderWayCompletes) {
+TEST_P(QuickFailover, AClientAndItsServerGoOnAndACloseUnderWayCompletes) {
   const Worker server(on_side(0, 1, true)), client(on_side(1, 1, true));
   Listener listener(server);
   Endpoint to_server_end(client, to_server(listener.address));
@@ -191,7 +197,7 @@ TEST_P(Failover, AClientAndItsServerGoOnAndACloseUnderWayCompletes) {
   to_client_end.wait_for_failure();
 }
 
-TEST_P(Failover, WorkersThatSleepAreWokenForEachStep) {
+TEST_P(QuickFailover, WorkersThatSleepAreWokenForEachStep) {
   const Worker one(on_side(0, 1, true).with_wakeup()), other(on_side(1, 1, true).with_wakeup());
   const Endpoint ep(one, other.address());
   expect_delivery(ep, other);
@@ -203,7 +209,7 @@ TEST_P(Failover, WorkersThatSleepAreWokenForEachStep) {
   EXPECT_EQ(transport_of(ep), "tcp");
 }
 
-TEST_P(Failover, D29WithNoPathLeftThereIsOneErrorThatNamesEachAttempt) {
+TEST_P(QuickFailover, D29WithNoPathLeftThereIsOneErrorThatNamesEachAttempt) {
   const Worker one(on_side(0, 2, true));
   std::optional<Worker> other(on_side(1, 2, true));
   const Endpoint ep(one, other->address());
@@ -217,7 +223,7 @@ TEST_P(Failover, D29WithNoPathLeftThereIsOneErrorThatNamesEachAttempt) {
   EXPECT_THAT(log_.take(), testing::ContainsRegex("no other path worked: .*tcp: .*refused"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Api, Failover, with_rdma({}), transport_suffix);
+INSTANTIATE_TEST_SUITE_P(Api, QuickFailover, testing::Values(Transport::kRc), transport_suffix);
 
 }  // namespace
 }  // namespace api_test

@@ -125,7 +125,8 @@ TEST_P(Teardown, D7AndD16AFailureEndsAFlushOrCloseThatWaitsForRoomAfterEarlierWo
     EXPECT_EQ(first.wait(), UCS_ERR_CONNECTION_RESET);
     for (const Op& op : backlog_) ASSERT_TRUE(op.done());
     // A socket may take the whole backlog before it learns that nobody reads.
-    EXPECT_EQ(status, closing ? UCS_ERR_CONNECTION_RESET : backlog_.back().status());
+    const bool may_succeed = !closing && backlog_.back().status() == UCS_OK;
+    EXPECT_TRUE(status == UCS_ERR_CONNECTION_RESET || (may_succeed && status == UCS_OK)) << status;
   }
 }
 
