@@ -89,13 +89,13 @@ void Side::open_as_server(Medium medium) {
   exclusive_ = peer_->exclusive_ = true;
 }
 
-// One timeout to notice, and another to look for a way round unless the last transport is refused.
+// One timeout to notice, and another to look for a way round, or half of one if the last transport is refused.
 void Side::expect_error_soon(bool socket_refuses) {
   if (!process_.is_alive() || state_ != State::kOpen || Network::current().faults.stalls) return;
   const ucp::Endpoint& endpoint = ucp::Endpoint::of(endpoint_);
   if (endpoint.lane() == nullptr || endpoint.lane()->identity() == 0 || endpoint.route() == nullptr) return;
   tally("deaths timed");
-  error_due_ = kernel.now + kPeerTimeout * (socket_refuses && !Network::current().faults.partitions ? 25 : 37) / 16;
+  error_due_ = kernel.now + kPeerTimeout * (socket_refuses && !Network::current().faults.partitions ? 28 : 37) / 16;
 }
 
 // Something has happened after which the two ends need not agree on anything.

@@ -92,9 +92,9 @@ void Endpoint::on_express(uct::RingReader& ring) {
       return on_peer_closed(word, wire::take<int64_t>(payload) != 0);
     case wire::kPut:
       ++rma_.unanswered_taken;
-      return serve_put(*this, word, payload);
-    case wire::kWrite:
-      return serve_put(*this, word, payload);
+      if (const ucs_status_t status = store_put(*this, word, payload); status != UCS_OK)
+        outbox_.reply(wire::kFault, 0, status);
+      return;
     case wire::kPutFrom:
       return serve_put_from(*this, word, wire::take<wire::FarRange>(payload));
     case wire::kGet:

@@ -227,6 +227,11 @@ void Endpoint::on_peer_closed(uint64_t unanswered_taken, bool last_word) {
     return end(UCS_ERR_CONNECTION_RESET, uct::FlushMode::kLocal);
   }
   if (stream_) stream_->end(UCS_ERR_CONNECTION_RESET);
+  // Such a lane's own goodbye may be lost, and then it would wait for a dead peer, and fail over to one.
+  if (last_word && lane_ != nullptr && lane_->traits().salvageable) {
+    peer_left_content_ = has_taken_all();
+    fail(UCS_ERR_CONNECTION_RESET, "it destroyed its worker");
+  }
 }
 
 void Endpoint::close_by_force() {
@@ -235,6 +240,11 @@ void Endpoint::close_by_force() {
 }
 
 void Endpoint::shut_down() {
+  if (failover_ != nullptr && is_held()) {
+    ucs::log::warn(
+        "a worker is destroyed while its path to worker {:016x} is broken; sends that were not flushed may be lost",
+        key_.peer);
+  }
   if (lane_ && !has_tasks()) outbox_.reply(wire::kClosed, rma_.unanswered_taken, 1);
   role_ = Role::kClosed;
   lent_ = false;

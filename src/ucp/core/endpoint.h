@@ -64,6 +64,8 @@ class Endpoint final : public ucp_ep,
   // The user holds it, and has not begun to close it.
   bool is_open() const { return role_ == Role::kOpen; }
   bool ended_while_held() const { return ended_while_held_; }
+  // The peer destroyed its worker with no one-sided operation lost, so the lane has nothing left to flush.
+  bool peer_left_content() const { return peer_left_content_; }
   EndpointUser& user() { return user_; }
   // Of the lane in use, or else of the one most likely to be. Null if there is neither.
   const uct::LaneTraits* traits() const;
@@ -215,6 +217,7 @@ class Endpoint final : public ucp_ep,
   bool peer_closed_ = false;
   bool failure_reported_ = false;
   bool ended_while_held_ = false;
+  bool peer_left_content_ = false;
   bool buried_ = false;
 };
 

@@ -49,7 +49,7 @@ class Flush : public Question, uct::Completion {
  private:
   // After an error it ends with the endpoint's other work, behind what was posted before it.
   void on_complete(ucs_status_t status) override {
-    if (status == UCS_OK) return finish(status);
+    if (status == UCS_OK || endpoint().peer_left_content()) return finish(UCS_OK);
     if (may_fail_over_) return endpoint().outbox().resubmit_last(*this);
     endpoint().fail(status, "its lane could not be flushed");
   }

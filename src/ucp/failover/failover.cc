@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ucp/core/worker.h"
+#include "ucp/rma/target.h"
 #include "ucs/log/log.h"
 #include "ucs/sys/host.h"
 
@@ -63,6 +64,7 @@ void Failover::on_record(Attempt& attempt, uct::Kind kind, uint64_t word, ucs::B
       handover_.on_remains(word, payload, *this);
     } else if (kind == wire::kCaughtUp) {
       handover_.on_caught_up();
+      take_refusal(payload);
     } else if (&attempt == chosen_) {
       wire::expect(kind == wire::kStanding);
       handover_.on_standing(wire::take<wire::Standing>(payload));
@@ -77,7 +79,15 @@ void Failover::on_record(Attempt& attempt, uct::Kind kind, uint64_t word, ucs::B
 
 // From the remains. Those of a lane that broke at the very end of a handover begin with the end of that.
 void Failover::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
-  if (!retired_ && kind != wire::kCaughtUp) endpoint_.handle(kind, word, payload);
+  if (retired_) return;
+  if (kind == wire::kCaughtUp) return take_refusal(payload);
+  if (kind != wire::kWrite) return endpoint_.handle(kind, word, payload);
+  if (const ucs_status_t status = store_put(endpoint_, word, payload); status != UCS_OK) handover_.note_refusal(status);
+}
+
+void Failover::take_refusal(ucs::Bytes caught_up) {
+  const ucs_status_t status = wire::take_status(caught_up);
+  if (status != UCS_OK) endpoint_.rma().note_fault(report_refusal(status));
 }
 
 void Failover::on_failure(Attempt& attempt, ucs_status_t status, std::string_view reason) noexcept {
@@ -115,7 +125,8 @@ void Failover::begin_round() {
   const Route* known = endpoint_.route();
   if (known != nullptr) route_.emplace(worker_, known->address(), traits().transport);
   latest_call_ = nullptr;
-  deadline_ = ucs::Clock::now() + worker_.settings().peer_timeout * (known != nullptr ? 2 : 3) / 2;
+  round_began_ = ucs::Clock::now();
+  deadline_ = round_began_ + worker_.settings().peer_timeout * (known != nullptr ? 2 : 3) / 2;
 }
 
 // False if there is no hope.
@@ -133,8 +144,10 @@ bool Failover::call_peer() {
     deadline_ = std::max(deadline_, now + worker_.settings().peer_timeout * 3 / 4);
     connected = greet(*latest_call_);
   }
-  // When the last transport has been refused, the silence of the others need not be waited out.
-  return connected || (now < deadline_ && (!route_ || latest_call_ != nullptr));
+  // The last transport's refusal is a sign of death, but a firewall looks the same. Only a hang-up is proof.
+  const bool refused = route_ && latest_call_ == nullptr;
+  if (refused && status_ == UCS_ERR_CONNECTION_RESET) return connected;
+  return connected || now < (refused ? round_began_ + worker_.settings().peer_timeout / 2 : deadline_);
 }
 
 bool Failover::greet(Attempt& attempt) {

@@ -51,6 +51,7 @@ class Failover final : public uct::Lane, public ucs::Link<>, uct::LaneOwner, ucs
   void on_failure(ucs_status_t /*status*/, std::string_view /*reason*/) override {}
   void run() override;
 
+  void take_refusal(ucs::Bytes caught_up);
   void advance();
   void begin_round();
   bool call_peer();
@@ -74,7 +75,7 @@ class Failover final : public uct::Lane, public ucs::Link<>, uct::LaneOwner, ucs
   unsigned rounds_ = 0;
   std::optional<Route> route_;
   Attempt* latest_call_ = nullptr;
-  ucs::Clock::time_point next_call_, deadline_;
+  ucs::Clock::time_point round_began_, next_call_, deadline_;
 
   ucs_status_t status_ = UCS_OK;
   std::string story_;

@@ -50,7 +50,8 @@ void Handover::speak(Attempt& over, uint64_t choice) {
     now.sent += piece.size();
     now.sent_all = piece.size() == rest.size();
   }
-  if (now.sent_all && now.received_all && !now.said_caught_up) now.said_caught_up = over.send(wire::kCaughtUp, 0, {});
+  if (now.sent_all && now.received_all && !now.said_caught_up)
+    now.said_caught_up = over.send(wire::kCaughtUp, 0, ucs::bytes_of(refusal_));
 }
 
 }  // namespace ucp

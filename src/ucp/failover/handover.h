@@ -24,6 +24,8 @@ class Handover {
   // Passes the records in a kRemains on to `owner`.
   void on_remains(uint64_t left, ucs::Bytes bytes, uct::LaneOwner& owner);
   void on_caught_up();
+  // No flush would wait for a kFault, so the refusal of a write among the remains goes with kCaughtUp.
+  void note_refusal(ucs_status_t status) { refusal_ = status; }
   // Sends what is due, as far as there is room.
   void speak(Attempt& over, uint64_t choice);
 
@@ -46,6 +48,7 @@ class Handover {
 
   std::array<Kept, 2> kept_;  // As in wire::Standing.
   Progress progress_;
+  wire::Status refusal_ = UCS_OK;
 };
 
 }  // namespace ucp

@@ -46,7 +46,7 @@ enum Kind : uct::Kind {
   kResume,    // The endpoints' pair number; Standing. The caller's first record.
   kStanding,  // The number of the choice that fell on this lane; Standing.
   kRemains,   // How many more bytes will follow; the next of those that the broken lane did not deliver.
-  kCaughtUp,  // The sender has sent and handled all of those.
+  kCaughtUp,  // Nothing; Status, of any kWrite that was refused. The sender has sent and handled all of those.
 };
 
 constexpr Kind offer_for(Kind message) { return static_cast<Kind>(message + (kTagOffer - kTag)); }

@@ -45,13 +45,12 @@ class GetReply final : public Operation {
 
 }  // namespace
 
-void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
+ucs_status_t store_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
   const auto address = wire::take<uint64_t>(payload);
-  const ucs_status_t status = within(origin, token, {address, payload.size()}, Extent::kWrite, [&](auto memory) {
+  return within(origin, token, {address, payload.size()}, Extent::kWrite, [&](auto memory) {
     ucs::copy(memory.data(), payload);
     return UCS_OK;
   });
-  if (status != UCS_OK) origin.outbox().reply(wire::kFault, 0, status);
 }
 
 void serve_express(Endpoint& origin, uct::RingReader& ring) {

@@ -8,7 +8,8 @@ namespace ucp {
 
 class Endpoint;
 
-void serve_put(Endpoint& origin, uint64_t token, ucs::Bytes payload);
+// Returns the refusal, for the caller to pass on.
+ucs_status_t store_put(Endpoint& origin, uint64_t token, ucs::Bytes payload);
 // Takes a run of short puts or gets in one region, as far as nothing is amiss or in the way.
 void serve_express(Endpoint& origin, uct::RingReader& ring);
 void serve_put_from(Endpoint& origin, uint64_t token, const wire::FarRange& far);

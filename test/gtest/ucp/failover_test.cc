@@ -209,6 +209,28 @@ TEST_P(QuickFailover, WorkersThatSleepAreWokenForEachStep) {
   EXPECT_EQ(transport_of(ep), "tcp");
 }
 
+// The adapter's refusal breaks the lane. The origin is given every chance to finish before the target's next step.
+TEST_P(QuickFailover, AFlushReportsAPutThatTheTargetRefusedAmongTheRemains) {
+  for (int round = 0; round < 8; ++round) {
+    const Worker one(on_side(0, 1, false)), other(on_side(1, 1, false));
+    const Endpoint ep(one, other.address());
+    expect_delivery(ep, other);
+    Bytes heap(8);
+    Region region(other, existing(heap));
+    const RemoteKey key(ep, region.packed_key());
+    region.unmap();
+    const uint64_t word = 1;
+    const Op written = put(ep, word, region.address(), key), flushed = flush(ep);
+    progress_until([&] {
+      for (int turn = 0; turn < 100; ++turn) ucp_worker_progress(one);
+      return flushed.done();
+    });
+    EXPECT_EQ(flushed.status(), UCS_ERR_INVALID_ADDR);
+    EXPECT_TRUE(same(heap, Bytes(8)));
+    expect_delivery(ep, other);
+  }
+}
+
 TEST_P(QuickFailover, D29WithNoPathLeftThereIsOneErrorThatNamesEachAttempt) {
   const Worker one(on_side(0, 2, true));
   std::optional<Worker> other(on_side(1, 2, true));
