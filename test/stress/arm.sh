@@ -29,7 +29,7 @@ for library in googletest/src/gtest-all googletest/src/gtest_main googlemock/src
 done
 
 [ -f Makefile ] || "$source/configure" --quiet --host=$triplet --enable-unity --enable-werror --disable-lto --without-verbs \
-  CXXFLAGS=-O0 LDFLAGS="-L$PWD/googletest"
+  --without-libsluice CXXFLAGS=-O0 LDFLAGS="-L$PWD/googletest"
 make -j"${JOBS:-$(nproc)}" test/gtest/unit_tests
 
 # The emulator has no cross-process copy, shows its host's system calls in /proc, and aborts if the child of a process

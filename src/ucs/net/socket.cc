@@ -44,12 +44,6 @@ void bind_to(int socket, const SocketAddress& local) {
   if (bind(socket, local.get(), local.size()) != 0) throw_unbound(local);
 }
 
-size_t queue_size(int socket, unsigned long request) {
-  int bytes = 0;
-  ioctl(socket, request, &bytes);
-  return static_cast<size_t>(bytes);
-}
-
 }  // namespace
 
 void set_option(int socket, int level, int name, int value) { setsockopt(socket, level, name, &value, sizeof value); }
@@ -108,8 +102,16 @@ milliseconds unanswered_silence(int socket) {
   return milliseconds(owes ? silence : 0);
 }
 
-size_t bytes_untransmitted(int socket) { return queue_size(socket, SIOCOUTQNSD); }
-size_t bytes_unacknowledged(int socket) { return queue_size(socket, SIOCOUTQ); }
+size_t bytes_untransmitted(int socket) {
+  int size = 0;
+  // An emulator may lack this request. To take that for an empty queue would lose data at a close.
+  return ioctl(socket, SIOCOUTQNSD, &size) == 0 ? size : bytes_unacknowledged(socket);
+}
+
+size_t bytes_unacknowledged(int socket) {
+  int size = 0;
+  return ioctl(socket, SIOCOUTQ, &size) == 0 ? size : 0;
+}
 
 bool send_whole(int socket, Bytes message) {
   const ssize_t sent = send(socket, message.data(), message.size(), MSG_NOSIGNAL);
