@@ -3,6 +3,7 @@
 
 #include "ib/on_fabric.h"
 #include "ucs/util/error.h"
+#include "uct/ib/paths.h"
 
 namespace unit_test {
 namespace {
@@ -109,6 +110,37 @@ TEST_P(Addressing, SeesThatOtherFabricsAreOutOfReach) {
   expect_no_way();
   use_roce({{0, {"::ffff:10.0.1.1"}}}, {{0, {"fd00:1::2"}}});
   expect_no_way();
+}
+
+TEST(PortRanking, PutsFasterPortsFirstAndThenNearerOnes) {
+  EXPECT_THAT(uct::ib::rank_ports({{25, 0}, {100, 2}, {100, 1}, {25, 0}}, 7), testing::ElementsAre(2, 1, 0, 3));
+}
+
+TEST(PortRanking, SharesOutEqualPortsAndKeepsOneInCommon) {
+  const std::vector<uct::ib::PortMerit> equal(8, {100, 1});
+  for (unsigned processor = 0; processor < 16; ++processor) {
+    EXPECT_THAT(uct::ib::rank_ports({equal[0], equal[1]}, processor), testing::ElementsAre(0, 1));
+    std::vector<size_t> order = uct::ib::rank_ports(equal, processor);
+    EXPECT_THAT(order, testing::UnorderedElementsAre(0, 1, 2, 3, 4, 5, 6, 7));
+    EXPECT_EQ(order[0], processor % 8);
+    order.resize(uct::ib::kMostRails);
+    EXPECT_THAT(order, testing::Contains(0));
+  }
+}
+
+TEST(PortRanking, PrefersAFasterPairOfPortsToACommonSubnet) {
+  const auto port = [](uint32_t gigabits, uint8_t subnet) {
+    const std::array<uint8_t, 16> mapped = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 10, 0, subnet, 1};
+    const uct::ib::Gid gid{ucs::load<ucs::IpAddress>(mapped.data()), 0, IBV_GID_TYPE_ROCE_V2, 120};
+    return uct::ib::PortIdentity{{0, 0, 0xffff, IBV_MTU_1024, 1, 1, 1, gigabits}, {gid}};
+  };
+  const auto best = [&](uint32_t gigabits) {
+    const uct::ib::Path path =
+        uct::ib::choose_paths({port(gigabits, 2), port(25, 1)}, {port(25, 1), port(gigabits, 3)}).paths.at(0);
+    return std::pair<int, int>(path.rail, path.remote_rail);
+  };
+  EXPECT_EQ(best(100), std::pair(0, 1));
+  EXPECT_EQ(best(25), std::pair(1, 0));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Limits that only the test device can set or see.
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include "ib/api/testbed.h"
 #include "ib/test_fabric.h"
@@ -85,6 +86,40 @@ TEST(PeerLimit, RcGivesWayToUdOnEitherSide) {
     }
     EXPECT_EQ(counters("test0").rc_queue_pairs, 2U);
   }
+}
+
+TEST(PeerLimit, CrossingCallsOfDifferentKindsMakeOneConnection) {
+  for (int round = 0; round < 8; ++round) {
+    const TestFabric fabric;
+    const Config config = Config(Transport::kRc).with("TLS", "rc,ud");
+    const Worker limited(config.with("RC_MAX_NUM_EPS", "0")), unlimited(config);
+    const Worker& first = round % 2 == 0 ? limited : unlimited;
+    const Worker& second = round % 2 == 0 ? unlimited : limited;
+    const Driving in_this_order{first, second};
+    const Endpoint there(first, second.address()), back(second, first.address());
+    const Bytes question = pattern(100, 1), answer = pattern(100, 2);
+    const Op asked = stream_send(there, question), answered = stream_send(back, answer);
+    for (const auto& [ep, wanted] : {std::pair(&back, &question), std::pair(&there, &answer)}) {
+      Bytes landed(100);
+      stream_receive(*ep, landed).finish();
+      EXPECT_TRUE(same(landed, *wanted));
+      EXPECT_EQ(ep->transports().at(0), "ud_verbs");
+    }
+    asked.finish();
+    answered.finish();
+  }
+}
+
+TEST(PeerLimit, IdleUdPeersMayOutnumberTheReceiveBuffers) {
+  if (on_valgrind()) GTEST_SKIP() << "Valgrind is too slow for so many peers within so short a timeout";
+  const TestFabric fabric;
+  const ScopedLimit few_buffers(RLIMIT_MEMLOCK, 16 * kKiB);
+  const Pair pair(Config(Transport::kUd).with_errors().with("PEER_TIMEOUT", "1s"));
+  const Bytes address = pair.receiver.address();
+  std::deque<Endpoint> endpoints;
+  for (int i = 0; i < 400; ++i) expect_delivery(endpoints.emplace_back(pair.sender, address), pair.receiver, 8);
+  usleep(2'500'000);
+  for (const Endpoint& ep : endpoints) expect_delivery(ep, pair.receiver, 8);
 }
 
 }  // namespace
