@@ -14,7 +14,7 @@ $(GTEST_PCH): test/gtest/pch.h Makefile
 	  $(CXX) $(DEFS) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CXXFLAGS) $(CXXFLAGS) -x c++-header -o $@ $<
 $(test_gtest_unit_tests_OBJECTS) $(test_gtest_api_tests_OBJECTS): | $(GTEST_PCH)
 CLEANFILES += $(GTEST_PCH)
-EXTRA_DIST += test/gtest/pch.h
+EXTRA_DIST += test/gtest/checker.h test/gtest/pch.h
 
 # Every test, program or script, starts through this. Scripts find their surroundings in the environment.
 LOG_COMPILER = $(srcdir)/test/run-one

@@ -8,7 +8,7 @@ case $1 in
   openmpi)
     package=netpipe-openmpi program=NPopenmpi
     # Open MPI must choose UCP by itself. Debian's ban on it is lifted, and a Mellanox adapter is not insisted on.
-    launch=(mpirun.openmpi --allow-run-as-root --oversubscribe --mca pml ob1,ucx --mca pml_ucx_devices any)
+    launch=(mpirun.openmpi --allow-run-as-root --oversubscribe --mca pml ^cm --mca pml_ucx_devices any)
     ;;
   mpich) package=netpipe-mpich2 program=NPmpich2 launch=(mpiexec.mpich -genv MPIR_CVAR_NOLOCAL 1) ;;
 esac

@@ -1,6 +1,7 @@
 // The conformance suite on RC and UD, and what uct/lane.h promises of direct lanes alone.
 #include "uct/conformance.h"
 
+#include "checker.h"
 #include "ib/real_devices.h"
 #include "ib/test_fabric.h"
 #include "uct/ib/components.h"
@@ -16,6 +17,7 @@ Variant on_fabric(const char* name, const uct::Component& component, const char*
 // A second variant has other hardware, and loses datagrams. Real devices are what they are.
 std::vector<Variant> variants_of(const std::string& name, const uct::Component& component) {
   std::vector<Variant> variants = both_ways({on_fabric(name.c_str(), component, "")});
+  if (runs_on_valgrind()) return {variants.front()};
   if (test_verbs::on_real_devices()) return variants;
   constexpr const char* kLossy = "roce=1,mtu=1024,max_inline=128,last_wqe_event=0,loss=.02,reorder=.02,duplicate=.02";
   variants.push_back(on_fabric((name + "_lossy_roce").c_str(), component, kLossy));

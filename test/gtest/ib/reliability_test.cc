@@ -5,6 +5,8 @@
 
 #include <random>
 
+#include "checker.h"
+
 namespace reliability_test {
 namespace {
 
@@ -94,7 +96,7 @@ class Conversation {
 };
 
 TEST(UdReliability, DeliversOnceAndInOrderWhateverTheNetworkDoes) {
-  for (uint64_t seed = 0; seed < 40 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < (runs_on_valgrind() ? 4 : 40) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937_64 random(seed);
     const auto one_of = [&]<typename T>(std::initializer_list<T> values) {

@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "checker.h"
 #include "ucs/util/error.h"
 #include "uct/shm/transport.h"
 #include "uct/tcp/transport.h"
@@ -129,15 +130,16 @@ TEST_P(Conformance, PurgesWaitersInOrder) {
 TEST_P(Conformance, PayloadSurvivesAReplyFromTheCallback) {
   End& near = join();
   End& far = *near.peer;
+  const size_t rounds = runs_on_valgrind() ? 300 : 3000;
   for (End* end : {&near, &far}) {
-    end->when_received = [end](ucs::Bytes payload) {
-      if (end->sent.size() < 3000) {
+    end->when_received = [end, rounds](ucs::Bytes payload) {
+      if (end->sent.size() < rounds) {
         EXPECT_TRUE(end->send((payload.size() + 1) % 70));
       }
     };
   }
   send(near, 0);
-  EXPECT_TRUE(until([&] { return far.sent.size() == 3000; }));
+  EXPECT_TRUE(until([&] { return far.sent.size() == rounds; }));
   expect_delivery(near, far);
   expect_delivery(far, near);
 }

@@ -14,9 +14,7 @@
 #include <thread>
 #include <vector>
 
-#if __has_include(<valgrind/valgrind.h>)
-#include <valgrind/valgrind.h>
-#endif
+#include "checker.h"
 
 [[gnu::weak]] void set_sanitizer_report_fd(void* fd) asm("__sanitizer_set_report_fd");
 
@@ -30,13 +28,7 @@ void report_sanitizer_findings_to(intptr_t fd) {
 
 }  // namespace
 
-bool on_valgrind() {
-#ifdef RUNNING_ON_VALGRIND
-  return RUNNING_ON_VALGRIND != 0;
-#else
-  return false;
-#endif
-}
+bool on_valgrind() { return runs_on_valgrind(); }
 
 size_t scaled(size_t count) { return on_valgrind() ? std::max<size_t>(count / 20, 2) : count; }
 
