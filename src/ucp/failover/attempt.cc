@@ -46,7 +46,8 @@ void Attempt::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   if (!lane_) return heir_ != nullptr ? heir_->handle(kind, word, payload) : void();
   if (failover_ != nullptr) return failover_->on_record(*this, kind, word, payload);
   wire::Standing named{};
-  kind == wire::kResume&& ucs::take(payload, named) ? join(word, named) : retire();
+  if (kind != wire::kResume || !ucs::take(payload, named)) return retire();
+  join(word, named);
 }
 
 // Hanging up tells the peer that its endpoint has nothing to carry on with.

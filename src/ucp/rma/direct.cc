@@ -108,9 +108,7 @@ class DirectGet final : public DirectAccess {
   std::span<std::byte> landing() override { return into_; }
 
   void on_data(ucs::Bytes data) override {
-    wire::expect(data.size() <= into_.size());
-    if (data.data() != into_.data()) ucs::copy(into_.data(), data);
-    into_ = into_.subspan(data.size());
+    land(into_, data);
     if (into_.empty()) Question::on_answer(UCS_OK, 0);
   }
 

@@ -157,9 +157,7 @@ class Get final : public Question {
   std::span<std::byte> landing() override { return into_; }
 
   void on_data(ucs::Bytes data) override {
-    wire::expect(data.size() <= into_.size());
-    if (data.data() != into_.data()) ucs::copy(into_.data(), data);
-    into_ = into_.subspan(data.size());
+    land(into_, data);
     address_ += data.size();
     if (!into_.empty()) return;
     endpoint().rma().confirm(sequence());

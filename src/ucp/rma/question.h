@@ -83,6 +83,13 @@ class Questions {
   Debts debts_;
 };
 
+// Puts the next bytes of a get's answer in their place, which then no longer includes them.
+[[gnu::always_inline]] inline void land(std::span<std::byte>& into, ucs::Bytes data) {
+  wire::expect(data.size() <= into.size());
+  if (data.data() != into.data()) ucs::copy(into.data(), data);
+  into = into.subspan(data.size());
+}
+
 // Logs the target's refusal of an access, and returns its status.
 ucs_status_t report_refusal(ucs_status_t status);
 

@@ -2,10 +2,9 @@
 // core/discard_test.cc, which has all thirty over a scripted lane. Of the rest:
 //   D1, D11, D19  depend on when a lane answers a flush, which a user cannot choose. test/sim gives every answer.
 //   D10, D12, D21 are in close_test.cc.
-//   D13, D20, D27, D29  need a lane to be replaced. On RC and UD they are in failover_test.cc, and for a lane that
-//   never
-//                 connects in test/hosts. Once shared memory, TCP or a worker's lane to itself has failed, none
-//                 follows.
+//   D13, D20, D27, D29  need a lane to be replaced. On RC and UD they are in failover_test.cc, and for a lane
+//                 that never connects in test/hosts. Once shared memory, TCP or a worker's lane to itself has failed,
+//                 none follows.
 //   D28           cannot arise: a transport is tried only when the one before it has failed.
 #include <deque>
 #include <optional>

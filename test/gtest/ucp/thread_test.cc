@@ -1,4 +1,6 @@
 // Several threads on one worker, and a worker for each thread. These suites are meant for ThreadSanitizer too.
+// That a worker for each thread is as fast as a process, and that waiters give up a shared core, are matters of time,
+// and so are left to the benchmarks.
 #include <deque>
 #include <mutex>
 

@@ -6,6 +6,7 @@
 #include "ucp/core/worker.h"
 #include "ucp/rma/key.h"
 #include "ucp/wireup/route.h"
+#include "uct/record_reader.h"
 
 namespace fuzz {
 namespace {
@@ -14,11 +15,32 @@ namespace wire = ucp::wire;
 
 constexpr size_t kRegionSize = 4096;
 
+// Lacks ten records' worth of what it sent.
+class OpenRemains final : public uct::Remains {
+ public:
+  uint64_t received() const override { return 0; }
+  Data unreceived(uint64_t peer_received) const override {
+    wire::expect(peer_received <= kHeld);
+    return Data(kHeld - peer_received);
+  }
+  void resume(ucs::Bytes bytes, uct::LaneOwner& owner) override { wire::expect(reader_.read(bytes, &owner)); }
+
+ private:
+  static constexpr size_t kHeld = 10 * uct::kLeastMaxRecord;
+
+  uct::RecordReader reader_{uct::kLeastMaxRecord, 20'000};
+};
+
 // Takes whatever is sent while it has room, and reads zeros from any address of the peer's but a multiple of three.
 class OpenLane final : public uct::Lane {
  public:
-  OpenLane(const uct::LaneTraits& traits, OpenLane*& handle) : Lane(traits), handle_(handle) { handle_ = this; }
-  ~OpenLane() override { handle_ = nullptr; }
+  OpenLane(const uct::LaneTraits& traits, OpenLane*& handle, uint64_t identity)
+      : Lane(traits), handle_(handle), identity_(identity) {
+    handle_ = this;
+  }
+  ~OpenLane() override {
+    if (handle_ == this) handle_ = nullptr;
+  }
 
   bool send(uct::Kind /*kind*/, uint64_t /*word*/, ucs::Bytes payload) override {
     touch(payload);
@@ -47,20 +69,26 @@ class OpenLane final : public uct::Lane {
     return UCS_OK;
   }
 
+  uint64_t identity() const override { return identity_; }
+  std::unique_ptr<uct::Remains> salvage() override { return broken ? std::make_unique<OpenRemains>() : nullptr; }
+
   using Lane::announce_room;
   using Lane::owner;
   bool has_room = true;
   bool cancelled = false;
+  bool broken = false;
 
  private:
   OpenLane*& handle_;
+  uint64_t identity_;
   Data reserved_;
 };
 
 // Runs one event from the worker's progress, where a lane may call back.
 class Stage final : public uct::Transport {
  public:
-  explicit Stage(bool reads) : traits_{"fuzz", "none", uct::kLeastMaxRecord, 20'000, 64, reads, reads, 1, 1} {
+  explicit Stage(bool reads)
+      : traits_{"fuzz", "none", uct::kLeastMaxRecord, 20'000, 64, reads, reads, 1, 1, false, true} {
     set_active(true);
   }
   const uct::LaneTraits& traits() const override { return traits_; }
@@ -100,18 +128,20 @@ enum class Act : uint8_t {
   kFlush,
   kCancel,
   kClose,
+  kBreak,
   kCount
 };
 
 class Session : ucs::Pinned {
  public:
-  explicit Session(uint8_t style) {
+  // The worker with the lower id leads a failover.
+  explicit Session(uint8_t style) : peer_(style / 2 % 2 != 0 ? UINT64_MAX : 1) {
     ucp::Worker& worker = ucp::Worker::of(worker_);
     auto stage = std::make_unique<Stage>(style % 2 != 0);
     stage_ = stage.get();
     worker.add_transport(std::move(stage));
-    ucp::Endpoint& endpoint = worker.endpoints().next_to(1, false);
-    endpoint.attach(std::make_unique<OpenLane>(stage_->traits(), stage_->lane));
+    ucp::Endpoint& endpoint = worker.endpoints().next_to(peer_, false);
+    endpoint.attach(std::make_unique<OpenLane>(stage_->traits(), stage_->lane, ++lanes_));
     const auto on_error = [](void* self, ucp_ep_h /*ep*/, ucs_status_t /*status*/) {
       require(!std::exchange(static_cast<Session*>(self)->failed_, true), "the error handler runs once");
     };
@@ -137,10 +167,15 @@ class Session : ucs::Pinned {
     happen([](OpenLane& lane) { lane.owner().on_failure(UCS_ERR_CONNECTION_RESET, "the input is over"); });
     for (size_t index = 0; index < calls_.size(); ++index) cancel(index);
     for (int i = 0; i < 4; ++i) ucp_worker_progress(worker_);
-    for (const Call& call : calls_) require(call.done, "every request completes");
+    const auto expect_done = [this] {
+      for (const Call& call : calls_) require(call.done, "every request completes");
+    };
+    // A failover that is waiting for its peer ends only by the clock, or with the worker.
+    if (lanes_ == 1) expect_done();
     for (void* data : held_) ucp_am_data_release(worker_, data);
     ucp::Worker::of(worker_).context().regions().unmap(*region_);
     ucp_worker_destroy(worker_);
+    expect_done();
   }
 
   void perform(ucs::Bytes& input) {
@@ -151,6 +186,7 @@ class Session : ucs::Pinned {
       return happen([](OpenLane& lane) { (lane.has_room = !lane.has_room) ? lane.announce_room() : void(); });
     if (act == Act::kFail)
       return happen([](OpenLane& lane) { lane.owner().on_failure(UCS_ERR_CONNECTION_RESET, "it is gone"); });
+    if (act == Act::kBreak) return happen([this](OpenLane& lane) { replace(lane); });
     if (act == Act::kCancel) return cancel(size);
     if (act == Act::kFetchAm ? held_.empty() : ep_ == nullptr && act != Act::kReceive) return;
 
@@ -240,6 +276,14 @@ class Session : ucs::Pinned {
     if (index < calls_.size() && !calls_[index].done) ucp_request_cancel(worker_, calls_[index].request);
   }
 
+  // Its path breaks, and the peer calls on another.
+  void replace(OpenLane& lane) {
+    lane.broken = true;
+    lane.owner().on_failure(UCS_ERR_ENDPOINT_TIMEOUT, "its path broke");
+    ucp::Worker::of(worker_).adopt(std::make_unique<OpenLane>(stage_->traits(), stage_->lane, ++lanes_),
+                                   {peer_, ucp::Failovers::new_pair()});
+  }
+
   // The token and address of an access are given relative to the real region's.
   void deliver(ucs::Bytes& input) {
     const auto kind = next<uint8_t>(input);
@@ -267,6 +311,8 @@ class Session : ucs::Pinned {
   }
 
   ucp_worker_h worker_ = make_worker(context());
+  uint64_t peer_;
+  uint64_t lanes_ = 0;
   Stage* stage_;
   ucp_ep_h ep_;
   Data memory_{kRegionSize};
@@ -289,7 +335,15 @@ std::vector<Data> conversations() {
   const wire::Offer offer{100, 7, 4096, 0}, unreadable{100, 8, 0, wire::Offer::kPieces},
       pushed{100, 0, 0, wire::Offer::kPush};
   const Data body(100), header(4);
+  constexpr wire::Standing kStanding{{1, 0}, {0, 0}};
+  const Data handover =
+      join(user(Act::kBreak, 0), record(wire::kResume, kZero, kStanding), record(wire::kStanding, kOne, kStanding),
+           record(wire::kRemains, kZero, uct::RecordHeader{wire::kTag, 100, 1}, body));
   const std::vector<Data> scripts{
+      join(user(Act::kReceive, 100), user(Act::kPut, 8), user(Act::kFlush, 0), handover,
+           record(wire::kCaughtUp, kZero, kOk), record(wire::kAnswer, kZero, kOk)),
+      join(user(Act::kSend, 30'000), handover, user(Act::kBreak, 0),
+           record(wire::kResume, kZero, wire::Standing{{2, 0}, {0, 0}}), user(Act::kClose, 0)),
       join(record(wire::kTag, kOne, body), user(Act::kReceive, 100), user(Act::kReceive, 9),
            record(wire::kTagSync, kOne, kOne, body)),
       join(user(Act::kReceive, 100), record(wire::kTagOffer, kOne, offer), record(wire::kData, wire::kPulled, body)),
@@ -315,7 +369,7 @@ std::vector<Data> conversations() {
            record(wire::kAnswer, kZero, kOk), user(Act::kClose, 0), user(Act::kFail, 0))};
   std::vector<Data> seeds;
   for (const Data& script : scripts) {
-    for (const uint8_t style : {0, 1}) seeds.push_back(join(style, script));
+    for (const uint8_t style : {0, 1, 2}) seeds.push_back(join(style, script));
   }
   return seeds;
 }
