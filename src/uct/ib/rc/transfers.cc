@@ -61,6 +61,7 @@ size_t Transfers::queue(Part part, Channels channels, ChunkPool& chunks, bool mo
   Channel& channel = *choose_channel(channels, transfer, striped);
   if (!channel.has_slots() || (striped && more_may_come && channel.parts_in_flight() >= kPartsAheadOfOthers)) return 0;
   size_t size = std::min(part.size, transfer.lease ? channel.max_message() : kMaxSend);
+  if (!transfer.is_get) size = std::min(size, channel.device().longest_write());
   if (striped) size = std::min(size, std::max(transfer.local.size() / kPartsWhenStriped + 1, kLeastStripedPart));
 
   Work work;

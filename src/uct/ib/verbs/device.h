@@ -37,6 +37,8 @@ class Device : ucs::Pinned {
   const ibv_device_attr& limits() const { return limits_; }
   // Soft-RoCE never raises IBV_EVENT_QP_LAST_WQE_REACHED.
   bool reports_last_receive() const { return limits_.vendor_id != kSoftRoceVendor; }
+  // It also spends a retry on each packet lost within one write, and so would give up on a long one.
+  size_t longest_write() const { return limits_.vendor_id != kSoftRoceVendor ? SIZE_MAX : size_t{16} << 10; }
 
   // Any thread may take the adapter's asynchronous events. It then fires every listener, and their owners look at what
   // they care for if event_count() has changed.
