@@ -3,7 +3,8 @@ if LIBSLUICE
 lib_LTLIBRARIES += libsluice.la
 pkgconfig_DATA += src/sluice/sluice.pc
 libsluice_la_LIBADD = libucp.la libucs.la libformat.la -lcurl -lcrypto -lhwloc
-libsluice_la_LDFLAGS = $(LIBRARY_LDFLAGS)
+# Wherever it is moved, it must find the libucp beside it, and not the system's.
+libsluice_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,-rpath,'$$ORIGIN'
 libsluice_la_CXXFLAGS = $(AM_CXXFLAGS)
 # Optimising the instrumented code of nlohmann-json takes longer than all the tests.
 if SANITIZER

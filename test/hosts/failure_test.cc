@@ -62,60 +62,6 @@ TEST_F(Failure, KilledPeerIsNoticedWithoutATimeout) {
   node.ep.wait_for_failure();
 }
 
-TEST_F(Failure, PartitionWakesAnIdleSleeper) {
-  const auto peer = remote_worker(config_);
-  const Worker worker(config_);
-  const Endpoint ep(worker, peer->address());
-  expect_delivery(ep, *peer);
-  progress_for(std::chrono::milliseconds(300));  // Until nothing is left to acknowledge.
-  partition();
-  sleep_until({worker}, [&] { return ep.failures != 0; });
-  EXPECT_EQ(send(ep, {}, 1).wait(), UCS_ERR_ENDPOINT_TIMEOUT);
-}
-
-TEST_F(Failure, PartitionFailsASendInFlight) {
-  const auto peer = remote_worker(config_);
-  const Worker worker(config_);
-  const Endpoint ep(worker, peer->address());
-  expect_delivery(ep, *peer);
-  partition();
-  EXPECT_EQ(send_sync(ep, piece_, 1).wait(), UCS_ERR_ENDPOINT_TIMEOUT);
-}
-
-TEST_F(Failure, LostRouteFailsASend) {
-  // The peer's packets still arrive, so it must not be the first to give up.
-  const auto peer = remote_worker(config_.with("PEER_TIMEOUT", "inf"));
-  const Worker worker(config_);
-  const Endpoint ep(worker, peer->address());
-  expect_delivery(ep, *peer);
-  here().run("ip route del 10.0.0.0/24");
-  EXPECT_EQ(send_sync(ep, piece_, 1).wait(), UCS_ERR_ENDPOINT_TIMEOUT);
-}
-
-TEST_F(Failure, PartitionBehindAFullWindowIsNoticed) {
-  const auto peer = remote_worker(config_);
-  const Worker worker(config_);
-  const Endpoint ep(worker, peer->address());
-  const Driving only{worker};
-  const Ops sends = flood(ep);
-  partition();
-  EXPECT_EQ(sends.back().wait(), UCS_ERR_ENDPOINT_TIMEOUT);
-}
-
-TEST_F(Failure, BriefPartitionIsSurvived) {
-  const auto peer = remote_worker(config_);
-  const Worker worker(config_.with("PEER_TIMEOUT", "10s"));
-  const Endpoint ep(worker, peer->address());
-  expect_delivery(ep, *peer);
-  partition();
-  send_pattern(ep, 100, 1);
-  progress_for(std::chrono::milliseconds(500));
-  EXPECT_FALSE(is_queued(*peer, 1));
-  for (const Host* host : {&here(), &there()}) host->heal();
-  expect_pattern(*peer, 100, 1);
-  EXPECT_EQ(ep.failures, 0);
-}
-
 TEST_F(Failure, StoppedPeerIsAliveWhetherIdleFloodedOrOnlyNowCalled) {
   Child peer(remote([&](const Channel& parent) {
     const Worker worker(config_);
@@ -150,6 +96,64 @@ TEST_F(Failure, StoppedPeerIsAliveWhetherIdleFloodedOrOnlyNowCalled) {
   finish(sends);
   for (const Endpoint* ep : {&idle, &late}) send_pattern(*ep, 8, 2);
   peer.join();
+}
+
+// The cases that fork come first. A worker that is destroyed behind a partition leaves a thread for a while, and
+// ThreadSanitizer lets no child of a process with threads start one.
+
+TEST_F(Failure, PartitionWakesAnIdleSleeper) {
+  const auto peer = remote_worker(config_);
+  const Worker worker(config_);
+  const Endpoint ep(worker, peer->address());
+  expect_delivery(ep, *peer);
+  progress_for(std::chrono::milliseconds(300));  // Until nothing is left to acknowledge.
+  partition();
+  sleep_until({worker}, [&] { return ep.failures != 0; });
+  EXPECT_EQ(send(ep, {}, 1).wait(), UCS_ERR_ENDPOINT_TIMEOUT);
+}
+
+TEST_F(Failure, PartitionFailsASendInFlight) {
+  const auto peer = remote_worker(config_);
+  const Worker worker(config_);
+  const Endpoint ep(worker, peer->address());
+  expect_delivery(ep, *peer);
+  partition();
+  EXPECT_EQ(send_sync(ep, piece_, 1).wait(), UCS_ERR_ENDPOINT_TIMEOUT);
+}
+
+TEST_F(Failure, LostRouteFailsASend) {
+  // The peer's packets still arrive, so it must not be the first to give up.
+  const auto peer = remote_worker(config_.with("PEER_TIMEOUT", "inf"));
+  const Worker worker(config_);
+  const Endpoint ep(worker, peer->address());
+  expect_delivery(ep, *peer);
+  here().run("ip route del 10.0.0.0/24");
+  EXPECT_EQ(send_sync(ep, piece_, 1).wait(), UCS_ERR_ENDPOINT_TIMEOUT);
+  here().run("ip route add 10.0.0.0/24 dev eth0");
+}
+
+TEST_F(Failure, PartitionBehindAFullWindowIsNoticed) {
+  const auto peer = remote_worker(config_);
+  const Worker worker(config_);
+  const Endpoint ep(worker, peer->address());
+  const Driving only{worker};
+  const Ops sends = flood(ep);
+  partition();
+  EXPECT_EQ(sends.back().wait(), UCS_ERR_ENDPOINT_TIMEOUT);
+}
+
+TEST_F(Failure, BriefPartitionIsSurvived) {
+  const auto peer = remote_worker(config_);
+  const Worker worker(config_.with("PEER_TIMEOUT", "10s"));
+  const Endpoint ep(worker, peer->address());
+  expect_delivery(ep, *peer);
+  partition();
+  send_pattern(ep, 100, 1);
+  progress_for(std::chrono::milliseconds(500));
+  EXPECT_FALSE(is_queued(*peer, 1));
+  for (const Host* host : {&here(), &there()}) host->heal();
+  expect_pattern(*peer, 100, 1);
+  EXPECT_EQ(ep.failures, 0);
 }
 
 TEST_F(Failure, LossCostsNoData) {

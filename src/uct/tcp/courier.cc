@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "ucs/config/settings.h"
 #include "ucs/net/socket.h"
 #include "ucs/util/error.h"
 
@@ -90,8 +91,10 @@ void Courier::bequeath() {
 }
 
 // An heir does not outlive the process, so those whose workers ended in good order share one timeout at exit.
+// Even a user who never gives up on a peer expects the process to end.
 std::chrono::nanoseconds Courier::patience_after_destroy() const {
-  return std::max<std::chrono::nanoseconds>(kLastWait, timeout_ - ucs::ExitDuty::time_in_exit().value_or(timeout_));
+  const std::chrono::nanoseconds most = timeout_ < ucs::kTimeInf ? timeout_ : ucs::Settings{}.peer_timeout;
+  return std::max<std::chrono::nanoseconds>(kLastWait, most - ucs::ExitDuty::time_in_exit().value_or(most));
 }
 
 void Courier::finish_deliveries(std::chrono::nanoseconds patience) {
