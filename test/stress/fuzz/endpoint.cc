@@ -4,6 +4,7 @@
 
 #include "target.h"
 #include "ucp/core/worker.h"
+#include "ucp/failover/failover.h"
 #include "ucp/rma/key.h"
 #include "ucp/wireup/route.h"
 #include "uct/record_reader.h"
