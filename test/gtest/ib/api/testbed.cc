@@ -83,6 +83,9 @@ void switch_link(size_t port, bool up) {
            read_value<int>(port_directory(port ^ 1) / "state") == 4 &&
            !read_value<std::string>(port_directory(port) / "gid_attrs/types/1").empty();
   });
+  // The kernel handles one change of carrier a second, and until then drops what the interface sends.
+  const auto carrying = std::chrono::steady_clock::now() + std::chrono::milliseconds(1500);
+  progress_until([&] { return std::chrono::steady_clock::now() > carrying; });
 }
 
 }  // namespace
