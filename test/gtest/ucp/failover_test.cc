@@ -97,11 +97,13 @@ class Failover : public TransportTest {
   static Config on_side(size_t side, size_t rails, bool with_tcp) {
     const std::string transports = std::string(name_of(GetParam())) + (with_tcp ? ",tcp" : "");
     const std::string devices = "lo," + port_name(side) + (rails == 2 ? "," + port_name(2 + side) : "");
+    // A real kernel takes two seconds to find that a neighbour is gone.
+    const bool is_slow = on_valgrind() || std::getenv("SLUICE_TEST_DEVICES") != nullptr;
     return Config(GetParam())
         .with_errors()
         .with("TLS", transports.c_str())
         .with("NET_DEVICES", devices.c_str())
-        .with("PEER_TIMEOUT", on_valgrind() ? "5s" : "1s")
+        .with("PEER_TIMEOUT", is_slow ? "5s" : "1s")
         .with("RC_TIMEOUT", "30ms");
   }
 
