@@ -98,7 +98,7 @@ class Failover : public TransportTest {
     const std::string transports = std::string(name_of(GetParam())) + (with_tcp ? ",tcp" : "");
     const std::string devices = "lo," + port_name(side) + (rails == 2 ? "," + port_name(2 + side) : "");
     // A real kernel takes two seconds to find that a neighbour is gone.
-    const bool is_slow = on_valgrind() || std::getenv("SLUICE_TEST_DEVICES") != nullptr;
+    const bool is_slow = on_valgrind() || test_verbs::on_real_devices();
     return Config(GetParam())
         .with_errors()
         .with("TLS", transports.c_str())
