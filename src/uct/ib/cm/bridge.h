@@ -20,8 +20,8 @@ class Domains {
 
  private:
   struct Opened {
-    Handle<ibv_context, ibv_close_device> context;
-    Handle<ibv_pd, ibv_dealloc_pd> domain;
+    Owned<ibv_context> context;
+    Owned<ibv_pd> domain;
   };
 
   std::map<ibv_device*, Opened> opened_;
@@ -78,10 +78,10 @@ class Bridge final : public IdOwner, public ucs::Link<> {
   ucs::Mapping slots_{nullptr, kSlotsSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS};
 
   Id id_;
-  Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
-  Handle<ibv_cq, ibv_destroy_cq> completions_;
-  Handle<ibv_mr, ibv_dereg_mr> region_;
-  Handle<ibv_qp, ibv_destroy_qp> queue_pair_;
+  Owned<ibv_comp_channel> channel_;
+  Owned<ibv_cq> completions_;
+  Owned<ibv_mr> region_;
+  Owned<ibv_qp> queue_pair_;
   std::optional<ucs::Watch> channel_watch_;
 };
 

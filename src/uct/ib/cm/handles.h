@@ -5,6 +5,8 @@
 
 #include <memory>
 
+#include "uct/ib/verbs/handle.h"
+
 namespace uct::ib::cm {
 
 template <auto kDestroy>
