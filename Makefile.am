@@ -45,7 +45,10 @@ noinst_LTLIBRARIES += libcore.la
 CORE_FILES =
 libcore_la_LIBADD =
 if UNITY
-nodist_libcore_la_SOURCES = unity/CORE.cc
+# Two objects, so that a tool that uses the lower layers still takes UCP from libucp.
+LOWER_FILES = $(filter-out src/ucp/%,$(CORE_FILES))
+UPPER_FILES = $(filter src/ucp/%,$(CORE_FILES))
+nodist_libcore_la_SOURCES = unity/LOWER.cc unity/UPPER.cc
 else
 libcore_la_SOURCES = $(CORE_FILES)
 endif

@@ -78,6 +78,7 @@ SLUICE_NEED([fmt/format-inl.h], [{fmt}], [libfmt-dev], [fmt-devel])
 SLUICE_NEED([boost/intrusive/list.hpp], [Boost headers], [libboost-dev], [boost-devel])
 SLUICE_NEED([tsl/robin_map.h], [robin-map], [robin-map-dev], [robin-map-devel])
 SLUICE_NEED([CLI/CLI.hpp], [CLI11], [libcli11-dev], [cli11-devel])
+SLUICE_NEED([nlohmann/json.hpp], [nlohmann-json], [nlohmann-json3-dev], [json-devel])
 SLUICE_NEED([gtest/gtest.h], [GoogleTest], [libgtest-dev], [gtest-devel])
 SLUICE_NEED([gmock/gmock.h], [GoogleMock], [libgmock-dev], [gmock-devel])
 AS_IF([test "$enable_valgrind" = yes],

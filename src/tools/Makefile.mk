@@ -1,42 +1,24 @@
-# The tools use the installed libraries, through the public headers only.
+# A tool calls UCP in libucp.so.0, like any program. Whatever else it uses of the three layers, such as the settings
+# or a bare transport, is its own copy from libcore, which shares no state with that library.
+TOOL_LIBS = libtools.la libucp.la libcore.la
 
-bin_PROGRAMS += ucx_perftest
-dist_man_MANS += src/tools/perftest/ucx_perftest.1
-ucx_perftest_LDADD = libucp.la libucs.la libformat.la
-if UNITY
-nodist_ucx_perftest_SOURCES = unity/PERFTEST.cc
+noinst_LTLIBRARIES += libtools.la
+if UNITY_TESTS
+nodist_libtools_la_SOURCES = unity/TOOLS.cc
 else
-ucx_perftest_SOURCES = $(PERFTEST_FILES)
+libtools_la_SOURCES = $(TOOLS_FILES)
 endif
-ucx_perftest_CXXFLAGS = $(AM_CXXFLAGS)
-# Optimising the instrumented code of CLI11 takes longer than all the tool's tests.
-if SANITIZER
-ucx_perftest_CXXFLAGS += -O0
-endif
-PERFTEST_FILES = \
-	src/tools/perftest/buffer.cc \
-	src/tools/perftest/buffer.h \
-	src/tools/perftest/channel.cc \
-	src/tools/perftest/channel.h \
-	src/tools/perftest/error.cc \
-	src/tools/perftest/error.h \
-	src/tools/perftest/link.cc \
-	src/tools/perftest/link.h \
-	src/tools/perftest/main.cc \
-	src/tools/perftest/messages.cc \
-	src/tools/perftest/meter.cc \
-	src/tools/perftest/meter.h \
-	src/tools/perftest/one_sided.cc \
-	src/tools/perftest/options.cc \
-	src/tools/perftest/options.h \
-	src/tools/perftest/params.h \
-	src/tools/perftest/pass.h \
-	src/tools/perftest/payload.cc \
-	src/tools/perftest/payload.h \
-	src/tools/perftest/plan.cc \
-	src/tools/perftest/plan.h \
-	src/tools/perftest/report.cc \
-	src/tools/perftest/report.h \
-	src/tools/perftest/session.cc \
-	src/tools/perftest/session.h \
-	src/tools/perftest/window.h
+# Nothing in it needs speed, and optimising CLI11 takes longer than all the tools' tests.
+libtools_la_CXXFLAGS = $(AM_CXXFLAGS) -O0 -fno-lto
+TOOLS_FILES = \
+	src/tools/common/arguments.cc \
+	src/tools/common/arguments.h \
+	src/tools/common/error.cc \
+	src/tools/common/error.h \
+	src/tools/common/handles.cc \
+	src/tools/common/handles.h \
+	src/tools/common/json.cc \
+	src/tools/common/json.h
+
+include src/tools/perftest/Makefile.mk
+include src/tools/sluice/Makefile.mk

@@ -26,17 +26,18 @@ struct Attempt {
   std::string excuse;
 };
 
-// Empty if this code is part of a program instead of a library.
+// In a program that has its own copy of this code, the library is the libucp that it has loaded, if any.
 fs::path directory_beside_library() {
   Dl_info info{};
   link_map* library = nullptr;
   // Unlike the library's name, its origin does not depend on today's working directory.
   std::array<char, PATH_MAX> origin{};
   if (dladdr1(reinterpret_cast<void*>(directory_beside_library), &info, reinterpret_cast<void**>(&library),
-              RTLD_DL_LINKMAP) == 0 ||
-      *library->l_name == '\0' || dlinfo(library, RTLD_DI_ORIGIN, origin.data()) != 0) {
+              RTLD_DL_LINKMAP) == 0) {
     return {};
   }
+  if (*library->l_name == '\0') library = static_cast<link_map*>(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD));
+  if (library == nullptr || dlinfo(library, RTLD_DI_ORIGIN, origin.data()) != 0) return {};
   std::error_code error;
   const fs::path file = fs::canonical(origin.data() / fs::path(library->l_name).filename(), error);
   return error ? fs::path() : file.parent_path() / "sluice";

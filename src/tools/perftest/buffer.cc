@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tools/perftest/error.h"
+#include "tools/common/error.h"
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 // Touching more than the machine has would end in the kernel's out-of-memory killer, with no message.
@@ -92,4 +92,4 @@ std::span<const ucp_dt_iov_t> Buffer::pieces(size_t slot) const {
   return {&pieces_[slot * each], each};
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

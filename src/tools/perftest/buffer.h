@@ -10,7 +10,7 @@
 #include "tools/perftest/params.h"
 #include "tools/perftest/payload.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 class Buffer {
  public:
@@ -45,4 +45,4 @@ class Buffer {
   ucp_request_param_t param_{};
 };
 
-}  // namespace perftest
+}  // namespace tools::perftest

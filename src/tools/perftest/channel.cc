@@ -12,9 +12,9 @@
 #include <memory>
 #include <utility>
 
-#include "tools/perftest/error.h"
+#include "tools/common/error.h"
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 constexpr std::string_view kGreeting = "Sluice ucx_perftest 1\n";
@@ -197,4 +197,4 @@ Channel::Watch::~Watch() {
   thread_.join();
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -8,7 +8,7 @@
 
 #include "tools/perftest/options.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 class Descriptor {
  public:
@@ -63,4 +63,4 @@ class Channel {
   std::string peer_;
 };
 
-}  // namespace perftest
+}  // namespace tools::perftest

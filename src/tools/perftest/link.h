@@ -4,20 +4,13 @@
 #include <memory>
 #include <string>
 
+#include "tools/common/handles.h"
 #include "tools/perftest/buffer.h"
-#include "tools/perftest/error.h"
 #include "tools/perftest/options.h"
 
-namespace perftest {
+namespace tools::perftest {
 
-template <auto kDestroy>
-struct Deleter {
-  void operator()(auto* handle) const { kDestroy(handle); }
-};
-
-using Context = std::unique_ptr<ucp_context, Deleter<ucp_cleanup>>;
-
-Context make_context(const Params& params);
+uint64_t features_for(const Params& params);
 
 // The client starts each operation and the server answers. A process that talks to itself does both.
 struct Role {
@@ -46,8 +39,7 @@ class Link {
   uint64_t remote_address() const { return remote_address_; }
   ucp_rkey_h remote_key() const { return remote_key_.get(); }
 
-  // Such as "tcp/eth0".
-  std::string transports() const;
+  std::string transports() const { return transports_of(endpoint_); }
 
   void wait_until(auto done) {
     for (bool idle = false; !done(); idle = ucp_worker_progress(worker()) == 0) {
@@ -86,10 +78,10 @@ class Link {
   // Destroyed last, since a worker may use them until it is gone.
   Buffer outgoing_;
   Buffer incoming_;
-  std::unique_ptr<ucp_worker, Deleter<ucp_worker_destroy>> worker_;
+  Worker worker_;
   std::unique_ptr<ucp_rkey, Deleter<ucp_rkey_destroy>> remote_key_;
   ucp_ep_h endpoint_ = nullptr;
   uint64_t remote_address_ = 0;
 };
 
-}  // namespace perftest
+}  // namespace tools::perftest

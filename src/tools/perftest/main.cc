@@ -8,13 +8,11 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "tools/perftest/error.h"
+#include "tools/common/error.h"
 #include "tools/perftest/session.h"
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
-
-constexpr int kExitUsage = 2;
 
 // A processor for each thread of each side, or none if there are too few. Left alone, the scheduler starts the two
 // processes on one processor, where each polls away the other's time.
@@ -68,7 +66,10 @@ int run_both_sides(Options options, const Plan& plan) {
   return EXIT_SUCCESS;
 }
 
-int run(const Options& options) {
+int run(const Words& words) {
+  const std::optional<Options> parsed = parse_command_line(words);
+  if (!parsed) return EXIT_SUCCESS;
+  const Options& options = *parsed;
   if (options.local) {
     return run_both_sides(options, make_plan(options));
   }
@@ -86,18 +87,8 @@ int run(const Options& options) {
 }
 
 }  // namespace
-}  // namespace perftest
+}  // namespace tools::perftest
 
 int main(int argc, char** argv) {
-  // Whoever reads a pipe sees each line at once, and a failure that exits abruptly loses none.
-  setlinebuf(stdout);
-  try {
-    const auto options = perftest::parse_command_line({argv + 1, argv + argc});
-    return options ? perftest::run(*options) : EXIT_SUCCESS;
-  } catch (const perftest::UsageError& error) {
-    perftest::print_error(error.what());
-    return perftest::kExitUsage;
-  } catch (const std::exception& error) {
-    perftest::fail(error.what());
-  }
+  return tools::run_tool("ucx_perftest", {argv + 1, argv + argc}, tools::perftest::run);
 }

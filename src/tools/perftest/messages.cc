@@ -4,7 +4,7 @@
 #include "tools/perftest/pass.h"
 #include "tools/perftest/window.h"
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 // What the three have in common: a window in each direction, and filling and checking slots.
@@ -285,4 +285,4 @@ Figures run_messages(const Pass& pass) {
   }
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 constexpr size_t kSamples = 1 << 14;
@@ -61,4 +61,4 @@ Figures Meter::figures(const Mark& now) const {
   return result;
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-namespace perftest {
+namespace tools::perftest {
 
 // Times are in seconds for one message.
 struct Figures {
@@ -60,4 +60,4 @@ class Meter {
   Mark sampled_;
 };
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -5,7 +5,7 @@
 #include "tools/perftest/pass.h"
 #include "tools/perftest/window.h"
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 class Transfers {
@@ -231,4 +231,4 @@ Figures run_one_sided(const Pass& pass) {
   return one_way<Transfers>(pass);
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -7,11 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "tools/common/error.h"
 #include "tools/perftest/params.h"
 
-namespace perftest {
-
-using Words = std::vector<std::string>;
+namespace tools::perftest {
 
 struct Format {
   double percentile = 50;
@@ -45,4 +44,4 @@ void check_test_options(const Words& words);
 // The whole description of a test, in which a later option overrides an earlier one. Throws UsageError.
 Params parse_test(const Words& words);
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace perftest {
+namespace tools::perftest {
 
 enum class Operation : uint8_t { kTag, kTagSync, kAm, kStream, kPut, kGet, kAdd, kFetchAdd, kSwap, kCompareSwap };
 
@@ -77,4 +77,4 @@ struct Params {
   size_t size() const { return std::reduce(pieces.begin(), pieces.end()); }
 };
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -10,7 +10,7 @@
 #include "tools/perftest/link.h"
 #include "tools/perftest/meter.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 struct Pass {
   Link& link;
@@ -56,4 +56,4 @@ Figures ping_pong(const Pass& pass, Driver& driver) {
   });
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

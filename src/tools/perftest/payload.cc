@@ -7,9 +7,9 @@
 #include <cstring>
 #include <random>
 
-#include "tools/perftest/error.h"
+#include "tools/common/error.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 Payload::Payload(size_t max_size) : noise_(max_size + kPeriod) {
   // The standard fixes this generator's output, so the two sides agree whatever they were built with.
@@ -33,4 +33,4 @@ void verify_value(const char* what, uint64_t sequence, uint64_t actual, uint64_t
   }
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-namespace perftest {
+namespace tools::perftest {
 
 using Bytes = std::span<const std::byte>;
 
@@ -31,4 +31,4 @@ class Payload {
 // Fails the process unless the `what` of operation number `sequence` is as expected.
 void verify_value(const char* what, uint64_t sequence, uint64_t actual, uint64_t expected);
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -8,9 +8,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "tools/perftest/error.h"
+#include "tools/common/error.h"
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 // One choice along one dimension of the plan: a line of a batch file, or a size.
@@ -111,4 +111,4 @@ Plan make_plan(const Options& options) {
   return plan;
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

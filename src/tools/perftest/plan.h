@@ -5,7 +5,7 @@
 
 #include "tools/perftest/options.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 struct Job {
   Words names;  // One for each column of the plan.
@@ -22,4 +22,4 @@ struct Plan {
 // Throws UsageError.
 Plan make_plan(const Options& options);
 
-}  // namespace perftest
+}  // namespace tools::perftest

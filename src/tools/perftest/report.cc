@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 constexpr std::string_view kTopRule =
@@ -132,4 +132,4 @@ void Report::print_row(const Job& job, const std::string& stage, std::span<const
              cells[6], cells[7], note.empty() ? "" : "  " + note);
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

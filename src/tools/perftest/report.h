@@ -6,7 +6,7 @@
 #include "tools/perftest/meter.h"
 #include "tools/perftest/plan.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 // Prints a box that describes a test, without its bottom edge unless `closed`.
 void print_description(const Params& params, bool closed);
@@ -33,4 +33,4 @@ class Report {
   const Format& format_;
 };
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -11,7 +11,7 @@
 #include "tools/perftest/pass.h"
 #include "tools/perftest/report.h"
 
-namespace perftest {
+namespace tools::perftest {
 namespace {
 
 void send_words(Channel& channel, const Words& words) {
@@ -79,7 +79,7 @@ class Session {
 
  private:
   void connect() {
-    context_ = make_context(params_);
+    context_ = make_context(features_for(params_));
     for (unsigned i = 0; i < params_.threads; ++i) {
       Link& link = links_.emplace_back(context_.get(), params_);
       Words description = link.describe();
@@ -214,4 +214,4 @@ void run_server(const Options& options, Channel& channel) {
   }
 }
 
-}  // namespace perftest
+}  // namespace tools::perftest

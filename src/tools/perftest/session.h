@@ -4,7 +4,7 @@
 #include "tools/perftest/channel.h"
 #include "tools/perftest/plan.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 // Runs the plan and prints its figures. Without a channel, the process talks to itself.
 void run_client(const Options& options, const Plan& plan, Channel* channel);
@@ -12,4 +12,4 @@ void run_client(const Options& options, const Plan& plan, Channel* channel);
 // Answers the tests that the client asks for, until it has no more.
 void run_server(const Options& options, Channel& channel);
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -5,7 +5,7 @@
 
 #include "tools/perftest/link.h"
 
-namespace perftest {
+namespace tools::perftest {
 
 class Window {
  public:
@@ -55,4 +55,4 @@ class Window {
   uint64_t retired_ = 0;
 };
 
-}  // namespace perftest
+}  // namespace tools::perftest

@@ -1,19 +1,26 @@
-// How the tool stops: a mistake in its input is thrown, and a failure while running ends the process at once.
+// How a tool stops: a mistake in its input is thrown, and a failure while running may end the process at once.
 #pragma once
 
-#include <ucs/type/status.h>
-
 #include <stdexcept>
+#include <string>
 #include <string_view>
+#include <vector>
 
-namespace perftest {
+#include "ucs/type/status.h"
 
-// Something wrong in a command line or a batch file.
+namespace tools {
+
+using Words = std::vector<std::string>;
+
+// Something wrong in a command line or in a file that it names.
 class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Prints to stderr, unless errors were silenced.
+// The whole of main(). A UsageError is printed and gives the status 2, and any other exception gives 1.
+int run_tool(const char* name, const Words& arguments, int (*body)(const Words&)) noexcept;
+
+// Prints to stderr after the tool's name, unless errors were silenced.
 void print_error(std::string_view message);
 void silence_errors();
 
@@ -31,4 +38,4 @@ inline void check(ucs_status_t status, const char* action) {
   }
 }
 
-}  // namespace perftest
+}  // namespace tools

@@ -1,0 +1,13 @@
+# In its own directory, since .libs/sluice holds the uninstalled modules.
+bin_PROGRAMS += src/tools/sluice/sluice
+src_tools_sluice_sluice_LDADD = $(TOOL_LIBS)
+if UNITY_TESTS
+nodist_src_tools_sluice_sluice_SOURCES = unity/COMMAND.cc
+else
+src_tools_sluice_sluice_SOURCES = $(COMMAND_FILES)
+endif
+
+dist_man_MANS += src/tools/sluice/sluice.1
+COMMAND_FILES = \
+	src/tools/sluice/commands.h \
+	src/tools/sluice/main.cc

@@ -1,0 +1,6 @@
+// The subcommands. Each takes the words after its name and returns the exit status, or throws (see run_tool).
+#pragma once
+
+#include "tools/common/error.h"
+
+namespace tools {}  // namespace tools
