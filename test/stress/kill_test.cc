@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <ctime>
+#include <filesystem>
 #include <random>
 
 #include "sandbox.h"
@@ -30,6 +31,16 @@ int fate_of(pid_t child) {
   checked(waitid(P_PID, child, &fate, WSTOPPED | WEXITED | WNOHANG | WNOWAIT), "waitid");
   if (fate.si_code == CLD_EXITED) throw std::runtime_error("the victim failed before its signal came");
   return fate.si_status;
+}
+
+// What this process has open, in words.
+std::string holdings() {
+  std::string text;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code closed_meanwhile;
+    text += std::filesystem::read_symlink(entry, closed_meanwhile).string() + ", ";
+  }
+  return text + std::to_string(memory_mappings()) + " shared mappings";
 }
 
 // A worker that outlives its victims, and keeps a conversation with a bystander going meanwhile.
@@ -106,22 +117,20 @@ void run_rounds(Transport transport, const Round& round) {
     Survivor survivor(transport);
     const int seed = GTEST_FLAG_GET(random_seed);
     std::mt19937 random(seed);
-    size_t descriptors = 0, mappings = 0;
-    for (int number = 0; number < (long_run()          ? 1000
-                                   : kAddressSanitizer ? 5
-                                                       : 20) &&
-                         !testing::Test::HasFailure();
-         ++number) {
+    survivor.expect_bystander_is_served();
+    const size_t descriptors = open_descriptors(), mappings = memory_mappings();
+    const std::string before = holdings();
+    const int rounds = long_run() ? 1000 : kAddressSanitizer ? 5 : 20;
+    for (int number = 0; number < rounds && !testing::Test::HasFailure(); ++number) {
       SCOPED_TRACE(testing::Message() << "round " << number << " of --gtest_random_seed=" << seed);
       const uint32_t rounds_seed = random() >> 1;
-      report_exceptions([&] { round(survivor, rounds_seed, 1 + static_cast<long>(random() % 1'500'000)); });
-      survivor.discard_strays();
-      if (number != 0) continue;
-      // The first connection may leave timers that later ones share.
-      descriptors = open_descriptors();
-      mappings = memory_mappings();
+      report_exceptions([&] {
+        round(survivor, rounds_seed, 1 + static_cast<long>(random() % 1'500'000));
+        survivor.discard_strays();
+      });
     }
-    progress_until([&] { return open_descriptors() <= descriptors && memory_mappings() <= mappings; });
+    const auto all_released = [&] { return open_descriptors() <= descriptors && memory_mappings() <= mappings; };
+    EXPECT_NO_THROW(progress_until(all_released)) << "before: " << before << "\nnow: " << holdings();
     EXPECT_EQ(survivor.node.ep.failures, 0);
   };
   if (Container::obstacle().empty()) return Container().run(body);

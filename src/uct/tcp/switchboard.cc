@@ -46,6 +46,7 @@ Switchboard::Switchboard(Host& host, const Paths& paths, Handler handler)
       id_(host.id()),
       timeout_(host.settings().peer_timeout),
       handler_(std::move(handler)),
+      timer_(poller(), [this] { ring_alarms(); }),
       news_watch_(reactor_.poller(), news_.fd(), EPOLLIN,
                   [this] {
                     while (hand_over_one()) reactor_.keep_polling(kPollsAfterNews);
@@ -89,7 +90,6 @@ bool Switchboard::enrol(LaneKey key, Call& call) {
     arrivals_.erase(arrival);
     return false;
   }
-  if (!timer_) timer_.emplace(poller(), [this] { ring_alarms(); });
   calls_[key] = &call;
   return true;
 }
@@ -102,7 +102,7 @@ void Switchboard::set_alarm(ucs::Clock::time_point when, Call& call) {
   alarms_.emplace(when, &call);
   if (when >= timer_due_) return;
   timer_due_ = when;
-  timer_->start(when - ucs::Clock::now());
+  timer_.start(when - ucs::Clock::now());
 }
 
 void Switchboard::ring_alarms() {

@@ -56,7 +56,7 @@ class Switchboard : ucs::Pinned {
 
   std::map<LaneKey, Call*> calls_;
   std::set<std::pair<ucs::Clock::time_point, Call*>> alarms_;
-  std::optional<ucs::Timer> timer_;
+  ucs::Timer timer_;  // From the start, so that what a worker holds does not depend on who called first.
   ucs::Clock::time_point timer_due_ = ucs::Clock::time_point::max();
 
   ucs::List<Call> ended_;

@@ -1,9 +1,13 @@
 // Contexts, workers, endpoints and progress.
 #include "worker.h"
 
+#include <dlfcn.h>
+#include <execinfo.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
+#include <sstream>
 
 #include "ib/real_devices.h"
 
@@ -15,6 +19,24 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 thread_local std::vector<ucp_worker_h> driven;
+
+// The lines of the tests' own source that have led here, innermost first.
+std::string callers() {
+  std::array<void*, 48> frames{};
+  Dl_info program{}, place{};
+  dladdr(reinterpret_cast<void*>(&callers), &program);
+  std::ostringstream command;
+  command << "addr2line -e /proc/" << getpid() << "/exe" << std::hex;
+  for (void* frame : std::span(frames.data(), backtrace(frames.data(), frames.size()))) {
+    if (dladdr(frame, &place) != 0 && place.dli_fbase == program.dli_fbase)
+      command << ' ' << static_cast<char*>(frame) - static_cast<char*>(program.dli_fbase) - 1;
+  }
+  command << " | grep -o '/test/[^ ]*' | uniq";
+  const std::unique_ptr<FILE, int (*)(FILE*)> output(popen(command.str().c_str(), "r"), pclose);
+  std::string lines(4 * kKiB, '\0');
+  lines.resize(output ? fread(lines.data(), 1, lines.size(), output.get()) : 0);
+  return lines;
+}
 
 }  // namespace
 
@@ -136,7 +158,7 @@ unsigned progress() {
 void progress_until(const Condition& done, int seconds) {
   const auto deadline = Clock::now() + std::chrono::milliseconds(deadline_ms(seconds));
   for (unsigned idle = 0; !done();) {
-    if (Clock::now() > deadline) throw std::runtime_error("gave up waiting at the deadline");
+    if (Clock::now() > deadline) throw std::runtime_error("gave up waiting at the deadline, in\n" + callers());
     idle = progress() == 0 ? idle + 1 : 0;
     // Peers and service threads may need this core. A yield would give away a whole time slice.
     if (idle % 64 == 63) usleep(50);
