@@ -55,6 +55,12 @@ CORE_FILES += \
 	src/ucp/failover/failover.h \
 	src/ucp/failover/handover.cc \
 	src/ucp/failover/handover.h \
+	src/ucp/monitor/advisor.cc \
+	src/ucp/monitor/advisor.h \
+	src/ucp/monitor/counters.h \
+	src/ucp/monitor/monitor.cc \
+	src/ucp/monitor/monitor.h \
+	src/ucp/monitor/seat.h \
 	src/ucp/proto/copy_tuner.h \
 	src/ucp/proto/debts.h \
 	src/ucp/proto/fetch.cc \

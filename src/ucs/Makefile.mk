@@ -29,4 +29,9 @@ CORE_FILES += \
 	src/ucs/config/text.cc \
 	src/ucs/config/text.h \
 	src/ucs/config/value.cc \
-	src/ucs/config/value.h
+	src/ucs/config/value.h \
+	src/ucs/monitor/hints.cc \
+	src/ucs/monitor/hints.h \
+	src/ucs/monitor/wire.cc \
+	src/ucs/monitor/wire.h \
+	src/ucs/thread/peek.h

@@ -8,6 +8,8 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "ucs/memory/registration.h"
@@ -53,6 +55,12 @@ inline constexpr size_t kExposedKeyWords = 5;
 struct FarPlace {
   uint64_t address;
   const MemoryKey& key;
+};
+
+// As much of this as a transport knows.
+struct LaneHealth {
+  std::string peer{};  // Its network address.
+  std::optional<uint64_t> unacknowledged_bytes{}, retransmits{};
 };
 
 class RingReader;
@@ -187,6 +195,9 @@ class Lane : ucs::Pinned {
   // Whether a kLocal flush would be done at once. It is so until the lane takes its first record, which
   // leaves no flush in progress on a lane that is replaced because it never connected.
   virtual bool flushed() const { return true; }
+
+  // The one call that comes from the service thread, under its lock, while the worker's thread may be in any other.
+  virtual LaneHealth health() const { return {}; }
 
   // After a refusal for lack of room. UCS_ERR_BUSY: not queued, since there may be room by now.
   [[nodiscard]] virtual ucs_status_t pending_add(Pending& pending) = 0;

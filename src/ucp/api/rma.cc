@@ -24,13 +24,17 @@ Target target_of(Endpoint& endpoint, ucp_rkey_h rkey, uint64_t address) {
 
 // Runs `attempt` on the target, if the handles and the feature are there and the lock is to be had cheaply.
 template <typename Attempt>
-[[gnu::always_inline]] inline bool try_at(ucp_ep_h ep, uint64_t feature, ucp_rkey_h rkey, uint64_t address,
+[[gnu::always_inline]] inline bool try_at(ucp_ep_h ep, uint64_t feature, ucp_rkey_h rkey, uint64_t address, size_t size,
                                           Attempt attempt) noexcept {
   if (ep == nullptr || rkey == nullptr) [[unlikely]]
     return false;
   const Target target{Endpoint::of(ep), RemoteKey::of(rkey), address};
   return target.endpoint.worker().quickly(
-      feature, [&]() __attribute__((always_inline)) { return attempt(target); });
+      feature, [&]() __attribute__((always_inline)) {
+        if (!attempt(target)) return false;
+        target.endpoint.rma().accesses.add(size);
+        return true;
+      });
 }
 
 // Gives `access` the mapped memory, if a short plain access to it may be made now. Makes no call.
@@ -39,7 +43,7 @@ template <typename Access>
                                                 size_t size, uint64_t rights, Access access) {
   return size <= ucs::kShortCopy &&
          try_at(
-             ep, feature, rkey, address, [&](const Target& target) __attribute__((always_inline)) {
+             ep, feature, rkey, address, size, [&](const Target& target) __attribute__((always_inline)) {
                if (!target.plainly_open(size, rights)) [[unlikely]]
                  return false;
                access(target.place());
@@ -111,6 +115,7 @@ ucs_status_t start_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, 
   try {
     for (const Piece& piece : pieces) {
       const Target target = target_of(endpoint, piece.rkey, piece.address);
+      endpoint.rma().accesses.add(piece.local.size());
       if (attempt(target, piece.local)) continue;
       const ucs_status_t status = launch(endpoint, make(target, piece.local), nullptr);
       if (UCS_STATUS_IS_ERR(status)) return waiting ? endpoint.end_with(request, status) : status;
@@ -135,11 +140,12 @@ ucs_status_t get_pieces(Endpoint& endpoint, const std::vector<Piece>& pieces, Re
 
 // Does an access at once if it can, and otherwise through the operation that `make` returns.
 template <typename Attempt, typename Make>
-ucs_status_t start(const Target& target, const ucp_request_param_t& param, Request* request, Attempt attempt,
-                   Make make) {
+ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t& param, Request* request,
+                   Attempt attempt, Make make) {
   if (target.endpoint.status() != UCS_OK) return target.endpoint.status();
   if (!target.key.mapped() && target.endpoint.lane() == nullptr) target.endpoint.connect();
   if (!target.key.mapped()) target.endpoint.outbox().wake();
+  target.endpoint.rma().accesses.add(size);
   if (attempt()) return UCS_OK;
   return launch(target.endpoint, make(), request, !has(param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL));
 }
@@ -150,7 +156,8 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
   const auto attempt = [&](const Target& to) __attribute__((always_inline)) {
     return try_put_express(to, ucs::bytes_at(buffer, length)) || try_put(to, ucs::bytes_at(buffer, length));
   };
-  if (is_plain(buffer, count, param, length) && length != 0 && try_at(ep, UCP_FEATURE_RMA, rkey, address, attempt))
+  if (is_plain(buffer, count, param, length) && length != 0 &&
+      try_at(ep, UCP_FEATURE_RMA, rkey, address, length, attempt))
     return nullptr;
   return locked("ucp_put_nbx", ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
@@ -167,7 +174,7 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
       const Target to = target_of(endpoint, rkey, address);
       const ucs::Bytes bytes = ucs::bytes_at(buffer, size);
       return start(
-          to, *param, &request, [&] { return try_put(to, bytes); },
+          to, size, *param, &request, [&] { return try_put(to, bytes); },
           [&]() -> Operation& { return make_put(to, bytes); });
     });
   });
@@ -181,7 +188,8 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
     handle = try_asking(from, *param, [&] { return try_get_express(from, span_at(buffer, length)); });
     return handle != nullptr || try_get(from, span_at(buffer, length));
   };
-  if (is_plain(buffer, count, param, length) && try_at(ep, UCP_FEATURE_RMA, rkey, address, attempt)) return handle;
+  if (is_plain(buffer, count, param, length) && try_at(ep, UCP_FEATURE_RMA, rkey, address, length, attempt))
+    return handle;
   return locked("ucp_get_nbx", ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
     return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
@@ -196,7 +204,7 @@ ucs_status_t start(const Target& target, const ucp_request_param_t& param, Reque
       if (into.empty()) return UCS_OK;
       const Target from = target_of(endpoint, rkey, address);
       return start(
-          from, *param, &request, [&] { return try_get(from, into); },
+          from, size, *param, &request, [&] { return try_get(from, into); },
           [&]() -> Operation& { return make_get(from, into); });
     });
   });
@@ -241,14 +249,16 @@ uint64_t feature_for(const wire::Atomic& atomic) { return atomic.size == 8 ? UCP
     Worker& worker = endpoint.worker();
     const Target to = target_of(endpoint, rkey, address);
     void* result = atomic.fetch != 0 ? param->reply_buffer : nullptr;
-    return with_request(
-        worker, checked(worker, feature_for(atomic), param), Request::Style::kSend, [&](Request& request) {
-          // One that fetches nothing has all it needs by now, so it is complete even while it waits in line.
-          const ucs_status_t status = start(
-              to, *param, atomic.fetch != 0 ? &request : nullptr, [&] { return try_atomic(to, atomic, result); },
-              [&]() -> Operation& { return make_atomic(to, atomic, result); });
-          return status == UCS_INPROGRESS && atomic.fetch == 0 ? UCS_OK : status;
-        });
+    return with_request(worker, checked(worker, feature_for(atomic), param), Request::Style::kSend,
+                        [&](Request& request) {
+                          // One that fetches nothing has all it needs by now, so it is complete even while it waits in
+                          // line.
+                          const ucs_status_t status = start(
+                              to, atomic.size, *param, atomic.fetch != 0 ? &request : nullptr,
+                              [&] { return try_atomic(to, atomic, result); },
+                              [&]() -> Operation& { return make_atomic(to, atomic, result); });
+                          return status == UCS_INPROGRESS && atomic.fetch == 0 ? UCS_OK : status;
+                        });
   });
 }
 
@@ -271,7 +281,7 @@ bool is_plain_atomic(const ucp_request_param_t* param) {
       }
       return try_atomic(to, atomic, param->reply_buffer);
     };
-    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, address, attempt)) return handle;
+    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, address, atomic.size, attempt)) return handle;
   }
   return atomic_slowly(ep, opcode, buffer, count, address, rkey, param);
 }

@@ -106,7 +106,9 @@ template <typename Send>
   Endpoint& endpoint = Endpoint::of(handle);
   return endpoint.worker().quickly(
       feature, [&]() __attribute__((always_inline)) {
-        return endpoint.outbox().admit_message(size + prefix) && send(endpoint.outbox(), size);
+        if (!endpoint.outbox().admit_message(size + prefix) || !send(endpoint.outbox(), size)) return false;
+        endpoint.outbox().count_sent(size + prefix);
+        return true;
       });
 }
 

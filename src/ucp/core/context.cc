@@ -44,6 +44,7 @@ Context::Context(const ucp_params_t& params, ucs::Settings settings, unsigned ap
 ucs::ServiceThread& Context::service() {
   const std::lock_guard lock(service_mutex_);
   if (!service_) service_.emplace();
+  if (!monitor_) monitor_.emplace(*service_, advisor_);
   return *service_;
 }
 

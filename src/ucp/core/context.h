@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "ucp/core/request.h"
+#include "ucp/monitor/monitor.h"
 #include "ucp/rma/region.h"
 #include "ucs/async/service_thread.h"
 #include "ucs/config/settings.h"
@@ -34,6 +35,9 @@ class Context final : public ucp_context, public std::enable_shared_from_this<Co
   RegionTable& regions() { return regions_; }
   // Started by the first caller.
   ucs::ServiceThread& service();
+  // It starts with the service thread.
+  Monitor& monitor() { return *monitor_; }
+  Advisor& advisor() { return advisor_; }
 
   // It came through a fork, and is the parent's to use and to destroy.
   bool inherited() const { return generation_ != ucs::fork_generation(); }
@@ -50,8 +54,10 @@ class Context final : public ucp_context, public std::enable_shared_from_this<Co
   unsigned generation_ = ucs::fork_generation();
   std::vector<uct::Selected> components_;
   RegionTable regions_{components_};
+  Advisor advisor_{settings_.hints};
   std::mutex service_mutex_;
   std::optional<ucs::ServiceThread> service_;
+  std::optional<Monitor> monitor_;
   std::shared_ptr<Context> self_;
 };
 

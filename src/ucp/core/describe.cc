@@ -16,16 +16,25 @@ std::string row(std::string_view label, const Value& value) {
   return fmt::format("# {:>20}: {}\n", label, value);
 }
 
+std::string_view message_protocol(const uct::LaneTraits& lane, const ProtocolTable& table, size_t size) {
+  const Protocol protocol = table.for_message(size, 0, Demand::kAny);
+  if (protocol != Protocol::kRendezvous) return protocol == Protocol::kWhole ? "one record" : "eager fragments";
+  if (lane.direct) return "rendezvous, RDMA read";
+  return lane.reads && !table.pulls(size, lane).value_or(false) ? "rendezvous, direct copy" : "rendezvous";
+}
+
 std::string message_protocols(const uct::LaneTraits& lane, const ProtocolTable& table) {
-  std::string text = "0..";
-  if (table.whole_below() != 0) text += fmt::format("<one record>..{}..", table.whole_below());
-  if (table.whole_below() < table.rendezvous_from()) {
-    text += "<eager fragments>..";
-    if (table.rendezvous_from() == ucs::kSizeInf) return text + "(inf)";
-    text += fmt::format("{}..", table.rendezvous_from());
+  std::vector<size_t> starts{0, lane.max_record + 1};
+  if (table.rendezvous_from() != ucs::kSizeInf) starts.push_back(table.rendezvous_from());
+  for (size_t each = 0; each < ucs::hints::kClasses; ++each) starts.push_back(ucs::hints::over(each) + 1);
+  std::ranges::sort(starts);
+  std::string text;
+  std::string_view last;
+  for (const size_t start : starts) {
+    const std::string_view protocol = message_protocol(lane, table, start);
+    if (std::exchange(last, protocol) != protocol) text += fmt::format("{}..<{}>..", start, protocol);
   }
-  if (lane.direct) return text + "<rendezvous, RDMA read>..(inf)";
-  return text + (lane.reads ? "<rendezvous, direct copy>..(inf)" : "<rendezvous>..(inf)");
+  return text + "(inf)";
 }
 
 std::string access_protocols(const uct::LaneTraits& lane, const ProtocolTable& table) {
@@ -64,7 +73,8 @@ std::string describe(Endpoint& endpoint) {
   std::string text = heading("UCP endpoint") + row("peer", fmt::format("{:016x}", endpoint.key().peer));
   const uct::LaneTraits* lane = endpoint.traits();
   if (lane == nullptr) return text + row("lane", "none") + "#\n";
-  const ProtocolTable table(*lane, endpoint.worker().settings());
+  ProtocolTable table(*lane, endpoint.worker().settings());
+  table.heed(endpoint.worker().context().advisor(), *lane);
   text += row("lane[0]", fmt::format("{}/{}", lane->transport, lane->device));
   for (const char* call : {"tag_send", "am_send", "stream_send"}) text += row(call, message_protocols(*lane, table));
   return text + row("put, get", access_protocols(*lane, table)) + "#\n";

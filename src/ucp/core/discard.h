@@ -33,7 +33,7 @@ class Discards : ucs::Pinned {
   void refuse(std::unique_ptr<uct::Lane> lane) noexcept;
 
   // The flush operations that a worker flush must wait for.
-  size_t count() const { return count_; }
+  const size_t& count() const { return count_; }
   // Schedules `callback` when count() next falls to zero.
   void when_none(ucs::Callback& callback) { waiters_.push_back(callback); }
 

@@ -26,6 +26,7 @@ class Introduction final : public Operation {
 }  // namespace
 
 ucs::Pool& pool_of(Endpoint& endpoint) { return endpoint.worker().pool(); }
+size_t& unfinished_tasks_of(Endpoint& endpoint) { return endpoint.unfinished_tasks; }
 
 Endpoint::Endpoint(Worker& worker, uint64_t id, uct::LaneKey key)
     : worker_(worker), outbox_(*this), id_(id), key_(key) {}
@@ -84,6 +85,7 @@ void Endpoint::attach(HeldLane lane) {
 
 void Endpoint::use(uct::Lane* lane) {
   lane_ = lane;
+  seat_.show_lane(lane);
   outbox_.set_lane(lane);
 }
 

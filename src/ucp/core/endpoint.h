@@ -13,6 +13,7 @@
 
 #include "ucp/core/discard.h"
 #include "ucp/core/outbox.h"
+#include "ucp/monitor/seat.h"
 #include "ucp/proto/fetch.h"
 #include "ucp/rma/order.h"
 #include "ucp/rma/question.h"
@@ -58,7 +59,7 @@ class Endpoint final : public ucp_ep,
 
   Worker& worker() const { return worker_; }
   uint64_t id() const { return id_; }
-  uct::LaneKey key() const { return key_; }
+  const uct::LaneKey& key() const { return key_; }
   // UCS_OK until the lane ends.
   ucs_status_t status() const { return status_; }
   // The user holds it, and has not begun to close it.
@@ -138,6 +139,7 @@ class Endpoint final : public ucp_ep,
   void track(Task& task);
   // A sent offer, which a graceful close waits for.
   void track_offer(Task& send) { offers_.push_back(send); }
+  Tally& received() { return received_; }
   Fetches& fetches() { return fetches_; }
   RmaOrder& rma() { return rma_; }
   CopyTuner& put_tuner() { return put_tuner_; }
@@ -157,6 +159,7 @@ class Endpoint final : public ucp_ep,
 
   size_t stream_offers = 0;  // Unanswered ones, which a flush waits for.
   size_t flushes_under_way = 0;
+  size_t unfinished_tasks = 0;
   uint8_t pressure_told = 0;  // What the peer was last asked for.
   uint8_t idle_flushes = 0;   // How many worker flushes in a row have found nothing to wait for.
 
@@ -191,6 +194,7 @@ class Endpoint final : public ucp_ep,
   bool writes_in_doubt() const;
   bool is_wanted() const;
 
+  Tally received_;
   Worker& worker_;
   Outbox outbox_;
   RmaOrder rma_;
@@ -219,6 +223,7 @@ class Endpoint final : public ucp_ep,
   bool ended_while_held_ = false;
   bool peer_left_content_ = false;
   bool buried_ = false;
+  Seat seat_{worker_, this};
 };
 
 }  // namespace ucp

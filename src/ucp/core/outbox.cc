@@ -32,9 +32,15 @@ void Outbox::set_lane(uct::Lane* lane) {
   if (lane != nullptr) {
     endpoint_.worker().endpoints().note_in_use(endpoint_);
     protocols_ = {lane->traits(), endpoint_.worker().settings()};
+    heed_hints();
     if (has_operations() || has_replies()) pump_soon();
   }
   update_fast_path();
+}
+
+void Outbox::heed_hints() noexcept {
+  const uct::Lane* lane = endpoint_.lane();
+  if (lane != nullptr && protocols_.heed(endpoint_.worker().context().advisor(), lane->traits())) update_fast_path();
 }
 
 void Outbox::rest() {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ucp/core/task.h"
+#include "ucp/monitor/counters.h"
 #include "ucp/proto/selection.h"
 #include "ucp/proto/wire.h"
 #include "ucs/async/callback_queue.h"
@@ -25,6 +26,16 @@ class Outbox final : uct::Pending, ucs::Callback {
       end_rest();
   }
   ProtocolTable& protocols() { return protocols_; }
+  // Brings protocols() up to date with the context's hints.
+  void heed_hints() noexcept;
+
+  [[gnu::always_inline]] void count_sent(size_t size) {
+    sent_.add(size);
+    if (size > ucs::hints::kFloor) [[unlikely]]
+      ++sent_by_class_[ucs::hints::class_of(size)];
+  }
+  const Tally& sent() const { return sent_; }
+  const auto& sent_by_class() const { return sent_by_class_; }
 
   // Whether a message with this much payload may go out on lane() now, as one record.
   bool admit_message(size_t size) { return size < fast_below_ && (allowance_ -= cost_of(size)) >= 0; }
@@ -125,11 +136,13 @@ class Outbox final : uct::Pending, ucs::Callback {
   uct::Lane* lane_ = nullptr;
   size_t fast_below_ = 0;  // Zero whenever a message must take the long way.
   long allowance_ = kEagerAllowance;
+  Tally sent_;
   Queue operations_, replies_;
   Endpoint& endpoint_;
   ProtocolTable protocols_;
   uint64_t allowance_granted_at_ = 0;  // A count of progress calls.
   size_t holds_ = 0;
+  std::array<uint32_t, ucs::hints::kClasses> sent_by_class_{};
   uint8_t pressure_ = 0;
   bool replies_first_ = false;
   bool resting_ = false;

@@ -1,5 +1,7 @@
 #include "ucp/core/request.h"
 
+#include "ucs/thread/peek.h"
+
 namespace ucp {
 namespace {
 
@@ -52,6 +54,11 @@ Request& RequestPool::lend() {
   return request;
 }
 
+size_t RequestPool::peek_in_use() const {
+  const size_t taken = ucs::peek(idle_end_) - reinterpret_cast<uintptr_t>(ucs::peek(idle_top_));
+  return std::min(taken / sizeof(void*), ucs::peek(slots_));
+}
+
 [[gnu::noinline]] void RequestPool::grow() {
   Line* chunk = chunks_.emplace_back(std::make_unique<Line[]>(kSlotsPerChunk * lines_per_slot())).get();
   try {
@@ -61,6 +68,8 @@ Request& RequestPool::lend() {
     throw;
   }
   idle_top_ = idle_.data();
+  slots_ = idle_.size();
+  idle_end_ = reinterpret_cast<uintptr_t>(idle_top_ + slots_);
   for (size_t slot = kSlotsPerChunk; slot-- > 0;) {
     auto* request = new (&chunk[slot * lines_per_slot()]) Request(*this, true);
     if (area_.init != nullptr) area_.init(request->handle());

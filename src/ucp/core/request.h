@@ -132,6 +132,8 @@ class RequestPool : ucs::Pinned {
 
   Worker& worker() const { return worker_; }
   size_t in_use() const { return idle_.size() - (idle_top_ - idle_.data()); }
+  // The same from another thread. Ends of different stacks are seen only as it grows, when every slot is in use.
+  size_t peek_in_use() const;
 
  private:
   struct alignas(64) Line {
@@ -148,6 +150,8 @@ class RequestPool : ucs::Pinned {
   RequestArea area_;
   std::vector<std::unique_ptr<Line[]>> chunks_;
   std::unordered_set<Request*> lent_;
+  uintptr_t idle_end_ = 0;
+  size_t slots_ = 0;
 };
 
 inline Worker& Request::worker() const { return pool_->worker(); }

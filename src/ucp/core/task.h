@@ -13,6 +13,7 @@ namespace ucp {
 class Endpoint;
 
 ucs::Pool& pool_of(Endpoint& endpoint);
+size_t& unfinished_tasks_of(Endpoint& endpoint);
 
 class Task : public ucs::Link<Task>, ucs::Pinned {
  public:
@@ -60,8 +61,8 @@ class Task : public ucs::Link<Task>, ucs::Pinned {
   }
 
  protected:
-  explicit Task(Endpoint& endpoint) : endpoint_(endpoint), pool_(pool_of(endpoint)) {}
-  virtual ~Task() = default;
+  explicit Task(Endpoint& endpoint) : endpoint_(endpoint), pool_(pool_of(endpoint)) { ++unfinished_tasks_of(endpoint); }
+  virtual ~Task() { --unfinished_tasks_of(endpoint_); }
 
   // finish(), for a task that knows its final type and has no extra bytes.
   template <typename Self>

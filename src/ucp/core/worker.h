@@ -65,7 +65,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   // Takes the Guard itself, so as to give up the core without it. Does nothing inside a callback.
   unsigned progress() noexcept;
   bool in_callback() const { return in_callback_; }
-  uint64_t progress_calls() const { return progress_calls_; }
+  const uint64_t& progress_calls() const { return progress_calls_; }
 
   // Runs the callback from progress.
   void defer(ucs::Callback& callback) {
@@ -92,6 +92,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   bool has_feature(uint64_t feature) const { return (features_ & feature) != 0; }
   ucs_thread_mode_t thread_mode() const { return thread_mode_; }
   const std::string& name() const { return name_; }
+  uint64_t uid() const { return id_.uid; }
   uint64_t client_id() const { return client_id_; }
 
   const std::vector<std::unique_ptr<uct::Transport>>& transports() const { return transports_; }
@@ -180,6 +181,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   EndpointTable endpoints_;
   Discards discards_;
   UnaidedReads reads_before_sleep_{endpoints_};
+  Seat seat_{*this};
 };
 
 }  // namespace ucp

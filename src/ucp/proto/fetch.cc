@@ -57,9 +57,11 @@ void Fetch::bring(uct::Lane& lane) {
     return endpoint().fetches().add_unstaged(*this);
   }
   if (received_ == 0 && has_choice(lane)) {
-    timed_ = true;
-    by_records_ = endpoint().fetches().tuner().prefers_records();
-    began_ = ucs::Clock::now();
+    outbox.heed_hints();
+    const std::optional<bool> pulls = outbox.protocols().pulls(left(), lane.traits());
+    timed_ = !pulls;
+    by_records_ = pulls.value_or(endpoint().fetches().tuner().prefers_records());
+    if (timed_) began_ = ucs::Clock::now();
     if (by_records_) endpoint().worker().endpoints().note_asking(endpoint());
   }
   if (status == UCS_OK) status = by_records_ ? UCS_ERR_UNSUPPORTED : read(lane);
@@ -92,8 +94,8 @@ ucs_status_t Fetch::stage() {
 // Between reading and pulling. A worker that may sleep always reads, as does one that sent to itself.
 bool Fetch::has_choice(const uct::Lane& lane) {
   const Worker& worker = endpoint().worker();
-  return lane.traits().reads && offer_.address != 0 && left() > lane.traits().eager_limit &&
-         landing().size() == left() && !worker.may_sleep() && endpoint().key().peer != worker.id().uid;
+  return lane.traits().reads && offer_.address != 0 && left() > ucs::hints::kFloor && landing().size() == left() &&
+         !worker.may_sleep() && endpoint().key().peer != worker.id().uid;
 }
 
 // The sender has its buffer back once it has sent the last record. If none is waiting after the read,
@@ -222,6 +224,7 @@ void on_offer(Endpoint& from, wire::Kind kind, uint64_t word, ucs::Bytes payload
   const auto offer = wire::take<wire::Offer>(payload);
   const bool pushed = (offer.flags & wire::Offer::kPush) != 0;
   wire::expect(pushed ? offer.length != 0 && !from.fetches().awaits(wire::kPushed) : offer.id != 0);
+  from.received().add(payload.size() + offer.length);
   MessagePtr message = from.worker().messages().make(from, kind, word, offer, payload, Message::State::kOffered);
   // No later message can come before the last fragment, so delivering only then keeps the order.
   pushed ? assemble(from, *message) : deliver(from, std::move(message));
@@ -229,6 +232,7 @@ void on_offer(Endpoint& from, wire::Kind kind, uint64_t word, ucs::Bytes payload
 
 void on_sync_message(Endpoint& from, uint64_t tag, ucs::Bytes payload) {
   const auto id = wire::take<uint64_t>(payload);
+  from.received().add(payload.size());
   MessagePtr message = from.worker().messages().copy(from, wire::kTag, tag, {}, payload);
   message->offer.id = id;
   deliver(from, std::move(message));

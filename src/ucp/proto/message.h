@@ -111,6 +111,7 @@ class MessageStore : ucs::Pinned {
   }
 
   bool has_room(size_t size) const { return all_bytes_ <= budget_ && size <= budget_ - all_bytes_; }
+  const size_t& bytes() const { return all_bytes_; }
   size_t am_alignment() const { return am_alignment_; }
 
  private:

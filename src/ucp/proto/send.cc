@@ -95,6 +95,7 @@ class Send final : public Operation {
     while (body_.left() != 0) {
       if (body_.pack({body + body_.done(), body_.left()}) == 0) return pack_failure();
     }
+    endpoint().outbox().count_sent(envelope_.header.size() + body_.size());
     if (!envelope_.synchronous) {
       ucs::copy(body + body_.size(), envelope_.header);
       lane.commit(envelope_.kind, envelope_.word, size);
@@ -122,6 +123,7 @@ class Send final : public Operation {
     ucs::store(record, offer);
     ucs::copy(record + sizeof offer, envelope_.header);
     lane.commit(wire::offer_for(envelope_.kind), envelope_.word, size);
+    endpoint().outbox().count_sent(envelope_.header.size() + body_.size());
     return push ? send_data(lane) : UCS_INPROGRESS;
   }
 
@@ -181,6 +183,7 @@ class Send final : public Operation {
 }  // namespace
 
 Operation& make_send(Endpoint& endpoint, const Envelope& envelope, UserData data) {
+  endpoint.outbox().heed_hints();  // Only here, so that all_or_nothing() and the advance() after it agree.
   return Task::make_with_extra<Send>(envelope.header.size(), endpoint, envelope, data);
 }
 

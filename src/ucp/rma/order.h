@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "ucp/monitor/counters.h"
 #include "ucs/type/status.h"
 
 namespace ucp {
@@ -52,6 +53,8 @@ class RmaOrder {
     const uint64_t through = before_fence_ + direct_before_fence_;
     return std::exchange(barrier_through_, through) != through;
   }
+
+  Tally accesses;  // Puts, gets and atomics, by any path.
 
   // Accesses to mapped memory that wait in the outbox. Later ones must not overtake them.
   size_t mapped_waiting = 0;

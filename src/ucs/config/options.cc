@@ -43,6 +43,11 @@ bool parse_proto_info(std::string_view text) {
   return word != "auto" && parse_bool(word);
 }
 
+std::string parse_hints(std::string_view text) {
+  const std::string word = text.empty() ? "auto" : text::to_lower(text);
+  return word == "auto" || word == "none" ? word : std::string(text);
+}
+
 void parse_rndv_thresh(std::string_view text, Settings& settings) {
   constexpr const char* kExpected = "expected a size, or intra:SIZE,inter:SIZE";
   const std::string lower = text::to_lower(text);
@@ -136,6 +141,8 @@ constexpr std::array kOptions{
         "TCP_PORT_RANGE", "port, or low-high", "The ports on which workers accept TCP connections. 0 means any."),
     field<&Settings::proto_info, parse_proto_info, format_bool>("PROTO_INFO", "bool",
                                                                 "Print which protocol serves each message size."),
+    field<&Settings::hints, parse_hints, verbatim>(
+        "HINTS", "path", "A file from 'sluice tune'; auto for the hints that it serves; or none. %h is the host."),
     field<&Settings::module_dir, verbatim, verbatim>(
         "MODULE_DIR", "path", "A directory of transport modules, searched before sluice/ beside the library."),
     field<&Settings::sockaddr_transports, parse_sockaddr_transports, format_names>(

@@ -51,6 +51,7 @@ struct Settings {
   std::chrono::nanoseconds peer_timeout = std::chrono::seconds(10);
   PortRange tcp_port_range;
   bool proto_info = false;
+  std::string hints = "auto";  ///< "auto", "none" or a path.
   std::string module_dir;
   NameList sockaddr_transports;  ///< "rdmacm" and "tcp", in the order in which to try them.
 

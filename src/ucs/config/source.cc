@@ -7,12 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <memory>
 
 #include "ucs/config/options.h"
 #include "ucs/config/text.h"
@@ -21,8 +16,6 @@ namespace ucs {
 namespace {
 
 constexpr std::string_view kPlainPrefix = "UCX_";
-// UCX's complete documented file is about 200 KiB. The limit stops at once on a path such as /dev/zero.
-constexpr size_t kMaxFileSize = size_t{4} << 20;
 
 /// In rising order of precedence.
 std::vector<std::string> standard_files() {
@@ -42,14 +35,6 @@ std::vector<std::string> standard_files() {
   return paths;
 }
 
-/// Drops a comment that begins the line or follows a space.
-std::string_view strip_comment(std::string_view line) {
-  for (size_t at = line.find_first_of("#;"); at != std::string_view::npos; at = line.find_first_of("#;", at + 1)) {
-    if (at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t') return line.substr(0, at);
-  }
-  return line;
-}
-
 std::string_view strip_quotes(std::string_view value) {
   const bool quoted = value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\'');
   return quoted ? value.substr(1, value.size() - 2) : value;
@@ -61,18 +46,11 @@ class Collector {
       : own_prefix_(prefix.empty() ? "" : std::string(prefix) + "_UCX_"), complaints_(complaints) {}
 
   void add_file(const std::string& path) {
-    const std::string content = load(path);
-    std::string_view rest = content;
-    if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
+    const text::File file = text::read_file(path);
+    if (!file.fault.empty() && !file.absent) complaints_.push_back(fmt::format("ignoring {}: {}", path, file.fault));
     conditional_ = false;
-    for (size_t number = 1; !rest.empty(); ++number) {
-      const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-      rest.remove_prefix(line.size());
-      rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(1, rest.size()));
-      if (const std::string_view statement = text::trim(strip_comment(line)); !statement.empty()) {
-        add_line(statement, fmt::format("{}:{}", path, number));
-      }
-    }
+    for (const auto& [line, statement] : text::statements(file.content))
+      add_line(statement, fmt::format("{}:{}", path, line));
     finish_source();
   }
 
@@ -89,31 +67,6 @@ class Collector {
   std::vector<Assignment> take() { return std::move(assignments_); }
 
  private:
-  /// The text of a file; nothing if it is absent or unusable.
-  std::string load(const std::string& path) {
-    const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
-    if (!file) {
-      // A job often runs under a user who may not even look into the directory.
-      const int error = errno;
-      if (error != ENOENT && access(path.c_str(), F_OK) == 0) return ignore_file(path, std::strerror(error));
-      return {};
-    }
-    std::string content;
-    std::array<char, 4096> block{};
-    while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
-      content.append(block.data(), count);
-      if (content.size() > kMaxFileSize) return ignore_file(path, "it is too large for a configuration file");
-    }
-    if (std::ferror(file.get()) != 0) return ignore_file(path, std::strerror(errno));
-    if (content.find('\0') != std::string::npos) return ignore_file(path, "it is not plain text; save it as UTF-8");
-    return content;
-  }
-
-  std::string ignore_file(const std::string& path, std::string_view reason) {
-    complaints_.push_back(fmt::format("ignoring {}: {}", path, reason));
-    return {};
-  }
-
   void add_line(std::string_view line, const std::string& place) {
     if (line.starts_with('[') && line.ends_with(']')) {
       conditional_ = false;

@@ -1,11 +1,29 @@
 // Text helpers for reading settings.
 #include "ucs/config/text.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
 #include <numeric>
 
 namespace ucs::text {
 namespace {
+
+// UCX's complete documented file is about 200 KiB. The limit stops at once on a path such as /dev/zero.
+constexpr size_t kMaxFileSize = size_t{4} << 20;
+
+/// Drops a comment that begins the line or follows a space.
+std::string_view strip_comment(std::string_view line) {
+  for (size_t at = line.find_first_of("#;"); at != std::string_view::npos; at = line.find_first_of("#;", at + 1)) {
+    if (at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t') return line.substr(0, at);
+  }
+  return line;
+}
 
 /// Maps the 26 letters that start at `from` to those that start at `to`.
 std::string shift_letters(std::string_view text, char from, char to) {
@@ -38,6 +56,44 @@ std::vector<std::string_view> split_list(std::string_view text) {
     begin = end + 1;
   }
   return parts;
+}
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!(text = trim(text)).empty()) {
+    words.push_back(text.substr(0, text.find_first_of(" \t")));
+    text.remove_prefix(words.back().size());
+  }
+  return words;
+}
+
+File read_file(const std::string& path) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  if (!file) {
+    const int error = errno;
+    return {.fault = std::strerror(error), .absent = error == ENOENT || access(path.c_str(), F_OK) != 0};
+  }
+  std::string content;
+  std::array<char, 4096> block{};
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+    content.append(block.data(), count);
+    if (content.size() > kMaxFileSize) return {.fault = "it is too large for a configuration file"};
+  }
+  if (std::ferror(file.get()) != 0) return {.fault = std::strerror(errno)};
+  if (content.find('\0') != std::string::npos) return {.fault = "it is not plain text; save it as UTF-8"};
+  return {.content = std::move(content)};
+}
+
+std::vector<Statement> statements(std::string_view content) {
+  std::vector<Statement> found;
+  if (content.starts_with("\xEF\xBB\xBF")) content.remove_prefix(3);
+  for (size_t number = 1; !content.empty(); ++number) {
+    const std::string_view line = content.substr(0, content.find_first_of("\r\n"));
+    content.remove_prefix(line.size());
+    content.remove_prefix(content.starts_with("\r\n") ? 2 : std::min<size_t>(1, content.size()));
+    if (const std::string_view text = trim(strip_comment(line)); !text.empty()) found.push_back({number, text});
+  }
+  return found;
 }
 
 std::string join(std::span<const std::string_view> words, std::string_view separator) {

@@ -32,20 +32,6 @@ std::string host_name() {
   return name.data();
 }
 
-std::string expand_path(std::string_view pattern) {
-  std::string path;
-  while (!pattern.empty()) {
-    if (pattern.starts_with("%p") || pattern.starts_with("%h")) {
-      path += pattern[1] == 'p' ? std::to_string(getpid()) : host_name();
-      pattern.remove_prefix(2);
-    } else {
-      path += pattern.front();
-      pattern.remove_prefix(1);
-    }
-  }
-  return path;
-}
-
 /// Returns the descriptor to write to, or -1 with errno set.
 int open_sink(const std::string& path) {
   if (path.empty() || path == "stderr") return STDERR_FILENO;
@@ -79,6 +65,20 @@ bool enabled(ucs_log_level_t level) noexcept {
 }
 
 void set_level(ucs_log_level_t level) noexcept { threshold.store(level, std::memory_order_relaxed); }
+
+std::string expand_path(std::string_view pattern) {
+  std::string path;
+  while (!pattern.empty()) {
+    if (pattern.starts_with("%p") || pattern.starts_with("%h")) {
+      path += pattern[1] == 'p' ? std::to_string(getpid()) : host_name();
+      pattern.remove_prefix(2);
+    } else {
+      path += pattern.front();
+      pattern.remove_prefix(1);
+    }
+  }
+  return path;
+}
 
 void set_file(std::string_view pattern) noexcept {
   try {

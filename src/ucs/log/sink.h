@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 
 #include "ucs/config/types.h"
@@ -14,8 +15,11 @@ inline constexpr std::array<std::string_view, UCS_LOG_LEVEL_LAST> kLevelNames{
 
 void set_level(ucs_log_level_t level) noexcept;
 
-/// Appends later lines to a file, in whose name %p stands for the process id and %h for the host name. An empty name,
-/// "stderr" and "stdout" select those streams. A file that cannot be opened gets a warning, and stderr is used.
+/// %p stands for the process id, and %h for the host name.
+std::string expand_path(std::string_view pattern);
+
+/// Appends later lines to the file that expand_path() names. An empty name, "stderr" and "stdout" select those streams.
+/// A file that cannot be opened gets a warning, and stderr is used.
 void set_file(std::string_view pattern) noexcept;
 
 /// Writes one line to the file, after the time, host and process. No handler sees it.

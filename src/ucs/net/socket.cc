@@ -113,6 +113,12 @@ size_t bytes_unacknowledged(int socket) {
   return ioctl(socket, SIOCOUTQ, &size) == 0 ? size : 0;
 }
 
+uint64_t retransmits(int socket) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  return getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_total_retrans : 0;
+}
+
 bool send_whole(int socket, Bytes message) {
   const ssize_t sent = send(socket, message.data(), message.size(), MSG_NOSIGNAL);
   if (sent == static_cast<ssize_t>(message.size())) return true;

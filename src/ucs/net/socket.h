@@ -39,6 +39,7 @@ std::chrono::milliseconds unanswered_silence(int socket);
 
 size_t bytes_untransmitted(int socket);
 size_t bytes_unacknowledged(int socket);
+uint64_t retransmits(int socket);
 
 // recv() and send() without libc's cancellation point, which costs two locked instructions and could end a
 // thread that holds a lock.

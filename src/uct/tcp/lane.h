@@ -41,6 +41,7 @@ class TcpLane final : public Lane, public ucs::Link<Gathering>, public ucs::Call
   ucs_status_t flush(FlushMode mode, Completion& completion) override;
   bool flushed() const override;
   ucs_status_t pending_add(Pending& pending) override;
+  LaneHealth health() const override;
 
   // Delivers what has arrived. False if nothing had.
   bool receive();
@@ -84,6 +85,7 @@ class TcpLane final : public Lane, public ucs::Link<Gathering>, public ucs::Call
   Inbox inbox_;
   LaneOwner* reader_ = nullptr;  // The owner, during receive() and until the lane stops.
 
+  std::atomic<int> shown_socket_ = -1;  // Reset before the socket is closed, which takes the service lock.
   std::optional<ucs::Watch> watch_;
   std::unique_ptr<Call> call_;
   std::vector<Flush> flushes_;

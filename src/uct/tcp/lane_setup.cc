@@ -27,6 +27,7 @@ void TcpLane::open(ucs::Descriptor socket) {
   if (const char* device = transport_.paths().device_of(local)) own_traits_.device = device;
   if (same_host) ucs::forgo_pacing(fd);
   outlet_ = transport_.courier().open(std::move(socket), same_host);
+  shown_socket_ = fd;
   has_room_ = true;
   try {
     update_watch();
@@ -66,7 +67,15 @@ void TcpLane::on_end(int error) {
   }
 }
 
+LaneHealth TcpLane::health() const {
+  const int socket = shown_socket_;
+  if (socket < 0) return {};
+  const auto peer = ucs::SocketAddress::peer_of(socket);
+  return {peer ? peer.text() : "", ucs::bytes_unacknowledged(socket), ucs::retransmits(socket)};
+}
+
 void TcpLane::close_socket(bool deliver) {
+  shown_socket_ = -1;
   watch_.reset();
   if (outlet_) transport_.courier().close(*std::exchange(outlet_, std::nullopt), deliver);
 }

@@ -1,6 +1,7 @@
 // A UD lane: a stream of records, cut into datagrams and made reliable.
 #pragma once
 
+#include "ucs/thread/peek.h"
 #include "uct/ib/lane.h"
 
 namespace uct::ib {
@@ -41,6 +42,7 @@ class UdLane final : public RecordLane<UdLane> {
     if (receiver_.ack_is_urgent()) engine().put_off(*this);
   }
   void transmit() override;
+  LaneHealth health() const override { return {.retransmits = ucs::peek(sender_.retransmits())}; }
 
  private:
   friend class RecordLane<UdLane>;

@@ -97,6 +97,7 @@ class Sender {
   Psn queued() const { return queued_; }
   uint32_t unsent() const { return queued_ - sent_; }
   bool idle() const { return acked_ == queued_; }
+  const uint64_t& retransmits() const { return retransmits_; }
   uint32_t congestion_window() const { return window_; }
   // For a packet from acked() up to queued().
   const Payload& payload(Psn psn) const { return entries_[psn & (capacity_ - 1)].payload; }
@@ -197,6 +198,7 @@ class Sender {
       if (!send(psn, entry.payload, backoffs_ != 0 ? Urgency::kWake : Urgency::kAckNow)) return false;
       entry.state = State::kInFlight;
       entry.resent = true;
+      ++retransmits_;
       entry.serial = ++serial_;
       --lost_;
       ++in_flight_;
@@ -291,6 +293,7 @@ class Sender {
   Time timed_at_ = kNever;
   Time deadline_ = kNever;
   RoundTrip round_trip_;
+  uint64_t retransmits_ = 0;
 };
 
 class Receiver {
