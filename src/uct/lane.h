@@ -75,9 +75,11 @@ class LaneOwner {
   // call for each. The rest come through on_record.
   virtual void on_express(RingReader& /*ring*/) {}
 
-  // Where the next bytes of the kBulk records with this word belong, or empty. A lane may receive
-  // straight into the front of it, and then passes that same memory to on_record before it returns.
+  // Where the next bytes of the kBulk records with this word belong, or empty. A lane may receive straight into the
+  // front of it. Unless it was empty, the lane calls end_landing() next and without waiting, and then passes the part
+  // that it filled, if any, to on_record.
   virtual std::span<std::byte> landing(uint64_t /*word*/) { return {}; }
+  virtual void end_landing() {}
 
   // The lane is dead. Called once, after every record that arrived. UCS_ERR_UNREACHABLE means that
   // it never connected and took no record, so that another transport may be tried.
@@ -138,6 +140,11 @@ class Lane : ucs::Pinned {
   // Copies a record out. Once it returns true, delivery needs no further call on this side. False means
   // no room for now, which is also the answer of a lane that is still connecting or has failed.
   [[nodiscard]] virtual bool send(Kind kind, uint64_t word, ucs::Bytes payload) = 0;
+
+  // send(), for a short record that another follows at once. The lane may let them travel together.
+  [[nodiscard]] virtual bool send_ahead(Kind kind, uint64_t word, ucs::Bytes payload) {
+    return send(kind, word, payload);
+  }
 
   // send() in two steps, for a payload that is built in place: room for up to `size` bytes or null, then
   // commit() with the size used. A reservation that is not committed is forgotten.

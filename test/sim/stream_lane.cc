@@ -109,6 +109,7 @@ class StreamLane final : public SimLane {
         require_lent(place);
         piece = piece.first(std::min(piece.size(), place.size()));
         ucs::copy(place.data(), piece);
+        reader().end_landing();
         piece = place.first(piece.size());
       }
       payload = payload.subspan(piece.size());

@@ -152,13 +152,6 @@ ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t&
 
 [[gnu::noinline]] ucs_status_ptr_t put_slowly(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
                                               ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
-  size_t length = 0;
-  const auto attempt = [&](const Target& to) __attribute__((always_inline)) {
-    return try_put_express(to, ucs::bytes_at(buffer, length)) || try_put(to, ucs::bytes_at(buffer, length));
-  };
-  if (is_plain(buffer, count, param, length) && length != 0 &&
-      try_at(ep, UCP_FEATURE_RMA, rkey, address, length, attempt))
-    return nullptr;
   return locked("ucp_put_nbx", ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
     return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
@@ -178,6 +171,47 @@ ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t&
           [&]() -> Operation& { return make_put(to, bytes); });
     });
   });
+}
+
+[[gnu::noinline]] ucs_status_ptr_t put_longer(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
+                                              ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
+  size_t size = 0;
+  const auto attempt = [&](const Target& to) __attribute__((always_inline)) {
+    if (!to.plainly_open(size, Extent::kWrite)) return try_put(Target(to), ucs::bytes_at(buffer, size));
+    std::memcpy(to.place(), buffer, size);
+    return true;
+  };
+  if (is_plain(buffer, count, param, size) && size != 0 && try_at(ep, UCP_FEATURE_RMA, rkey, address, size, attempt))
+    return nullptr;
+  return put_slowly(ep, buffer, count, address, rkey, param);
+}
+
+// One word into mapped memory, on a worker without a lock, needs so few registers that the arguments stay in theirs.
+[[gnu::always_inline]] inline bool may_store_word(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
+                                                  ucp_rkey_h rkey, const ucp_request_param_t* param) {
+  constexpr uint32_t kUnusual =
+      UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE;
+  if (count != sizeof(uint64_t) || rkey == nullptr || !RemoteKey::of(rkey).allows_storing_word(address)) [[unlikely]]
+    return false;
+  if (param == nullptr || has(*param, kUnusual) || buffer == nullptr || ep == nullptr) [[unlikely]]
+    return false;
+  Endpoint& endpoint = Endpoint::of(ep);
+  return endpoint.worker().has_feature_without_lock(UCP_FEATURE_RMA) && endpoint.rma().is_idle();
+}
+
+[[gnu::noinline]] ucs_status_ptr_t any_put(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
+                                           ucp_rkey_h rkey, const ucp_request_param_t* param) {
+  size_t size = 0;
+  const auto attempt = [&](const Target& to) __attribute__((always_inline)) {
+    if (!to.key.mapped()) return size != 0 && try_put_express(to, ucs::bytes_at(buffer, size));
+    if (!to.plainly_open(size, Extent::kWrite)) return false;
+    ucs::copy_short(to.place(), ucs::bytes_at(buffer, size));
+    return true;
+  };
+  if (is_plain(buffer, count, param, size) && size <= ucs::kShortCopy &&
+      try_at(ep, UCP_FEATURE_RMA, rkey, address, size, attempt)) [[likely]]
+    return nullptr;
+  return put_longer(ep, buffer, count, address, rkey, param);
 }
 
 [[gnu::noinline]] ucs_status_ptr_t get_slowly(ucp_ep_h ep, void* buffer, size_t count, uint64_t address,
@@ -290,14 +324,11 @@ bool is_plain_atomic(const ucp_request_param_t* param) {
 
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                              const ucp_request_param_t* param) {
-  size_t size = 0;
-  const auto put = [&](std::byte * place) __attribute__((always_inline)) {
-    ucs::copy_short(place, ucs::bytes_at(buffer, size));
-  };
-  if (is_plain(buffer, count, param, size) &&
-      try_in_place(ep, UCP_FEATURE_RMA, rkey, remote_addr, size, Extent::kWrite, put)) [[likely]]
-    return nullptr;
-  return put_slowly(ep, buffer, count, remote_addr, rkey, param);
+  if (!may_store_word(ep, buffer, count, remote_addr, rkey, param)) [[unlikely]]
+    return any_put(ep, buffer, count, remote_addr, rkey, param);
+  ucs::store(RemoteKey::of(rkey).local(remote_addr), ucs::load<uint64_t>(buffer));
+  Endpoint::of(ep).rma().accesses.add(count);
+  return nullptr;
 }
 
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,

@@ -77,7 +77,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
     case wire::kStreamOffer:
       return on_offer(*this, wire::message_for(static_cast<wire::Kind>(kind)), word, payload);
     case wire::kData:
-      return fetches_.on_data(word, payload);
+      return word == wire::kStored ? continue_long_put(*this, payload) : fetches_.on_data(word, payload);
     case wire::kAbandon:
       return fetches_.on_abandoned(word, wire::take_status(payload));
     case wire::kPull:
@@ -95,6 +95,8 @@ void Endpoint::on_express(uct::RingReader& ring) {
       if (const ucs_status_t status = store_put(*this, word, payload); status != UCS_OK)
         outbox_.reply(wire::kFault, 0, status);
       return;
+    case wire::kLongPut:
+      return begin_long_put(*this, word, wire::take<wire::Range>(payload));
     case wire::kPutFrom:
       return serve_put_from(*this, word, wire::take<wire::FarRange>(payload));
     case wire::kGet:
@@ -115,8 +117,11 @@ void Endpoint::on_express(uct::RingReader& ring) {
 }
 
 std::span<std::byte> Endpoint::landing(uint64_t word) {
+  if (word == wire::kStored) return open_long_put(*this);
   return word == wire::kGotten ? questions_.landing() : fetches_.landing(word);
 }
+
+void Endpoint::end_landing() { worker_.regions().leave(); }
 
 void deliver(Endpoint& from, MessagePtr message) {
   switch (message->kind) {

@@ -176,6 +176,7 @@ class Endpoint final : public ucp_ep,
   void on_address(ucs::Bytes packed);
   void retract_abandoned_offers();
   std::span<std::byte> landing(uint64_t word) override;
+  void end_landing() override;
   void on_failure(ucs_status_t status, std::string_view reason) override;
   bool send_last_words(uct::Lane& lane) override { return status_ == UCS_OK || outbox_.send_last_words(lane); }
   void on_lane_gone() override;

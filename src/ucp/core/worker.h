@@ -90,6 +90,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
 
   Context& context() const { return *context_; }
   bool has_feature(uint64_t feature) const { return (features_ & feature) != 0; }
+  bool has_feature_without_lock(uint64_t feature) const { return (features_without_lock_ & feature) != 0; }
   ucs_thread_mode_t thread_mode() const { return thread_mode_; }
   const std::string& name() const { return name_; }
   uint64_t uid() const { return id_.uid; }

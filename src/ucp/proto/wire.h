@@ -33,6 +33,7 @@ enum Kind : uct::Kind {
 
   // The word of a one-sided operation is the token of the target's region.
   kPut,      // Address, then bytes. Answered only by kFault.
+  kLongPut,  // Range. The bytes follow as kStored data. Answered only by kFault.
   kPutFrom,  // FarRange. The target reads the bytes from the origin, and sends kAnswer.
   kGet,      // Range. Answered by kGotten data, or by kAnswer if it fails.
   kAtomic,   // Atomic. Answered by kAnswer if it fetches, and otherwise only by kFault.
@@ -52,8 +53,8 @@ enum Kind : uct::Kind {
 constexpr Kind offer_for(Kind message) { return static_cast<Kind>(message + (kTagOffer - kTag)); }
 constexpr Kind message_for(Kind offer) { return static_cast<Kind>(offer - (kTagOffer - kTag)); }
 
-// Each has one transfer in motion at a time, but the three interleave.
-enum Flow : uint64_t { kPushed, kPulled, kGotten };
+// Each has one transfer in motion at a time, but they interleave.
+enum Flow : uint64_t { kPushed, kPulled, kGotten, kStored };
 
 // Announces a body that does not travel in the same record.
 struct Offer {

@@ -75,6 +75,7 @@ RemoteKey::RemoteKey(const void* packed, bool same_host) {
     owners_token_ = mapping_->get<std::atomic<uint64_t>>();
     readable_ = (extent_.rights & Extent::kRead) != 0 ? extent_.length : 0;
     writable_ = (extent_.rights & Extent::kWrite) != 0 ? extent_.length : 0;
+    word_places_ = writable_ - std::min(writable_, sizeof(uint64_t) - 1);
     displacement_ = reinterpret_cast<uintptr_t>(mapping_->get()) + ucs::page_size() - extent_.base;
   } catch (const ucs::Error& error) {
     ucs::log::diag("cannot map the memory of process {} ({}); it will be reached by messages", key.process,

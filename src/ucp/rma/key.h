@@ -35,26 +35,32 @@ class RemoteKey final : public ucp_rkey {
 
   // Only a mapped key can be known to be stale without asking the owner.
   [[gnu::always_inline]] ucs_status_t check(uint64_t address, uint64_t size, uint64_t rights) const {
-    if (mapped() && owners_token_->load(std::memory_order_relaxed) != token_) return UCS_ERR_INVALID_ADDR;
+    if (mapped() && !is_current()) return UCS_ERR_INVALID_ADDR;
     return extent_.check(address, size, rights);
   }
-  // For a short access to a mapped region: check() in fewer steps, and false for a key that is not mapped.
+  // For a mapped region: check() in fewer steps, and false for a key that is not mapped.
   [[gnu::always_inline]] bool allows_in_place(uint64_t address, uint64_t size, uint64_t rights) const {
     const uint64_t limit = rights == Extent::kRead    ? readable_
                            : rights == Extent::kWrite ? writable_
                                                       : std::min(readable_, writable_);
     const uint64_t offset = address - extent_.base;
-    return offset < limit && offset + size <= limit && owners_token_->load(std::memory_order_relaxed) == token_;
+    return offset < limit && size <= limit - offset && is_current();
+  }
+  bool allows_storing_word(uint64_t address) const {
+    return __builtin_expect(address - extent_.base < word_places_, 1) && is_current();
   }
   // Throws an Error that says what is wrong.
   void require(uint64_t address, uint64_t size, uint64_t rights) const;
 
  private:
+  bool is_current() const { return owners_token_->load(std::memory_order_relaxed) == token_; }
+
   uint64_t token_;
   Extent extent_;
   const std::atomic<uint64_t>* owners_token_ = nullptr;
   uint64_t displacement_ = 0;
   uint64_t readable_ = 0, writable_ = 0;  // The length, if it is mapped with that right.
+  uint64_t word_places_ = 0;              // At how many offsets a word fits into what is writable.
   uint64_t token_address_;
   std::shared_ptr<ucs::Mapping> mapping_;  // A waiting operation keeps a copy of the key.
   uct::MemoryKey registration_{};

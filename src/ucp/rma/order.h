@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "ucp/monitor/counters.h"
-#include "ucs/type/status.h"
+#include "ucp/proto/wire.h"
 
 namespace ucp {
 
@@ -62,6 +62,13 @@ class RmaOrder {
   // Records of puts and atomics that get no answer. A peer that closes says how many it has taken.
   uint64_t unanswered_sent = 0;
   uint64_t unanswered_taken = 0;
+
+  // What is still to come of the peer's long put.
+  struct {
+    uint64_t token = 0;
+    wire::Range rest{};
+    bool refused = false;
+  } arriving;
 
   // Short puts may go as a direct lane's writes, which are not counted here.
   bool may_write_directly = false;

@@ -10,6 +10,8 @@ using Path = RmaOrder::Path;
 // What one exchange copies between the address spaces, so that a huge access does not shut out other peers.
 constexpr size_t kFarSlice = size_t{16} << 20;
 
+size_t longest_put(const uct::Lane& lane) { return lane.traits().max_record - sizeof(uint64_t); }
+
 bool send_unanswered(Endpoint& origin, uct::Lane& lane, uint64_t token, const wire::Atomic& atomic) {
   if (!lane.send(wire::kAtomic, token, ucs::bytes_of(atomic))) return false;
   ++origin.rma().unanswered_sent;
@@ -53,37 +55,36 @@ class InPlace final : public Operation {
 
 // A large one may be read by the target, and holds the line meanwhile: if the kernel refuses that, the
 // bytes must still arrive before any later message.
-class Put final : public Question {
+class Put final : public Writing {
  public:
-  Put(Endpoint& endpoint, const Target& to, ucs::Bytes data)
-      : Question(endpoint), token_(to.key.token()), address_(to.address), data_(data) {}
+  Put(Endpoint& endpoint, const Target& to, ucs::Bytes data) : Writing(endpoint, to, data) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
     if (ucs::Link<Task>::is_linked()) return UCS_ERR_BUSY;
-    const bool large = data_.size() >= endpoint().outbox().protocols().far_access_from();
+    if (announced_) return send_bytes(lane);
+    const bool large = local_.size() >= endpoint().outbox().protocols().far_access_from();
     if (large && timed_bytes_ == 0) {
       by_records_ = endpoint().put_tuner().prefers_records();
-      timed_bytes_ = data_.size();
+      timed_bytes_ = local_.size();
       began_ = ucs::Clock::now();
     }
     if (large && !by_records_) {
-      const wire::FarRange far{{address_, slice()}, reinterpret_cast<uintptr_t>(data_.data())};
+      const wire::FarRange far{{address_, slice()}, reinterpret_cast<uintptr_t>(local_.data())};
       return ask_and_hold(lane, wire::kPutFrom, token_, ucs::bytes_of(far));
     }
-    while (!data_.empty()) {
-      const size_t sent = send_put(endpoint(), lane, token_, address_, data_).size;
-      if (sent == 0) return UCS_ERR_NO_RESOURCE;
-      skip(sent);
-    }
-    report_time();
-    return UCS_OK;
+    if (local_.size() <= longest_put(lane))
+      return send_put(endpoint(), lane, token_, address_, local_).size != 0 ? UCS_OK : UCS_ERR_NO_RESOURCE;
+    if (!lane.send_ahead(wire::kLongPut, token_, ucs::bytes_of(range()))) return UCS_ERR_NO_RESOURCE;
+    announced_ = true;
+    ++endpoint().rma().unanswered_sent;
+    return send_bytes(lane);
   }
 
   void on_answer(ucs_status_t status, uint64_t value) override {
     if (status == UCS_OK) skip(slice());
     if (status == UCS_ERR_UNSUPPORTED) {
       endpoint().outbox().protocols().forgo_far_access();
-    } else if (status != UCS_OK || data_.empty()) {
+    } else if (status != UCS_OK || local_.empty()) {
       if (status == UCS_OK) report_time();
       return Question::on_answer(status, value);
     }
@@ -91,36 +92,33 @@ class Put final : public Question {
   }
 
  private:
+  ucs_status_t send_bytes(uct::Lane& lane) {
+    skip(send_bulk(lane, wire::kStored, local_));
+    if (!local_.empty()) return UCS_ERR_NO_RESOURCE;
+    report_time();
+    return UCS_OK;
+  }
   void report_time() {
     if (timed_bytes_ != 0) endpoint().put_tuner().count(by_records_, timed_bytes_, began_);
   }
-  size_t slice() const { return std::min(data_.size(), kFarSlice); }
-  void skip(size_t size) {
-    address_ += size;
-    data_ = data_.subspan(size);
-  }
+  size_t slice() const { return std::min(local_.size(), kFarSlice); }
 
-  uint64_t token_;
-  uint64_t address_;
-  ucs::Bytes data_;
+  bool announced_ = false;
   bool by_records_ = false;
   size_t timed_bytes_ = 0;
   ucs::Clock::time_point began_;
 };
 
 // On one host, a large one is read from here, as is any one whose target is not making progress.
-class Get final : public Question {
+class Get final : public Reading {
  public:
   Get(Endpoint& endpoint, const Target& from, std::span<std::byte> into)
-      : Question(endpoint),
-        token_(from.key.token()),
+      : Reading(endpoint, from, into),
         token_address_(from.key.token_address()),
-        address_(from.address),
-        into_(into),
         posted_at_(endpoint.worker().progress_calls()) {}
 
   ucs_status_t advance(uct::Lane& lane) override {
-    const bool large = into_.size() >= endpoint().outbox().protocols().far_access_from();
+    const bool large = local_.size() >= endpoint().outbox().protocols().far_access_from();
     const bool away = endpoint().questions().target_is_away();
     if (!large && away && posted_at_ == endpoint().worker().progress_calls()) {
       // Only progress can show that the target is back, and a get that completed at once would ask for none.
@@ -129,7 +127,7 @@ class Get final : public Question {
     }
     if ((large || away) && read_unaided(lane)) return UCS_OK;
     endpoint().worker().endpoints().note_asking(endpoint());
-    return ask(lane, wire::kGet, token_, ucs::bytes_of(wire::Range{address_, into_.size()}));
+    return ask_for_bytes(lane);
   }
 
   // Tokens are not reused, so finding it in place before and after proves that the region was there
@@ -144,31 +142,19 @@ class Get final : public Question {
       uint64_t token = 0;
       return lane.read(std::as_writable_bytes(std::span(&token, 1)), token_address_) == UCS_OK && token == token_;
     };
-    if (!current() || lane.read(into_, address_) != UCS_OK || !current()) return false;
+    if (!current() || lane.read(local_, address_) != UCS_OK || !current()) return false;
     origin.rma().confirm(sequence());
     return true;
   }
 
-  void on_answer(ucs_status_t status, uint64_t value) override {
-    wire::expect(status != UCS_OK);
-    Question::on_answer(status, value);
-  }
-
-  std::span<std::byte> landing() override { return into_; }
-
   void on_data(ucs::Bytes data) override {
-    land(into_, data);
-    address_ += data.size();
-    if (!into_.empty()) return;
+    if (!land(data)) return;
     endpoint().rma().confirm(sequence());
     finish_as<Get>(UCS_OK);
   }
 
  private:
-  uint64_t token_;
   uint64_t token_address_;
-  uint64_t address_;
-  std::span<std::byte> into_;  // What is still to come.
   uint64_t posted_at_;
 };
 
@@ -230,7 +216,7 @@ Operation& make_in_place(const Target& target, Access access) {
 
 PutPiece send_put(Endpoint& origin, uct::Lane& lane, uint64_t token, uint64_t address, ucs::Bytes data,
                   const uct::MemoryKey* key) {
-  data = data.first(std::min(data.size(), lane.traits().max_record - sizeof address));
+  data = data.first(std::min(data.size(), longest_put(lane)));
   const size_t size = sizeof address + data.size();
   std::byte* record = lane.reserve(size);
   if (record == nullptr) return {0, false};
@@ -252,7 +238,7 @@ bool try_put(const Target& to, ucs::Bytes data) {
   const bool direct = to.is_direct();
   uct::Lane* lane = lane_for(to, data.size(), Extent::kWrite, direct ? Path::kBypass : Path::kRecords);
   if (lane == nullptr || data.size() >= to.endpoint.outbox().protocols().far_access_from() ||
-      data.size() > lane->traits().max_record - sizeof to.address) {
+      data.size() > longest_put(*lane)) {
     return false;
   }
   const PutPiece sent =

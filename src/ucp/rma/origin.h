@@ -36,6 +36,51 @@ struct Target {
   }
 };
 
+// What is left to do of a put, which reads `Local`, or of a get, which fills it.
+template <typename Local>
+class Transfer : public Question {
+ protected:
+  Transfer(Endpoint& endpoint, const Target& target, Local local)
+      : Question(endpoint), token_(target.key.token()), address_(target.address), local_(local) {}
+
+  wire::Range range() const { return {address_, local_.size()}; }
+  void skip(size_t size) {
+    address_ += size;
+    local_ = local_.subspan(size);
+  }
+
+  uint64_t token_;
+  uint64_t address_;
+  Local local_;
+};
+
+using Writing = Transfer<ucs::Bytes>;
+
+// A get, as far as the target sends its bytes.
+class Reading : public Transfer<std::span<std::byte>> {
+ public:
+  void on_answer(ucs_status_t status, uint64_t value) final {
+    wire::expect(status != UCS_OK);
+    Question::on_answer(status, value);
+  }
+  std::span<std::byte> landing() final { return local_; }
+  void on_data(ucs::Bytes data) override {
+    if (land(data)) Question::on_answer(UCS_OK, 0);
+  }
+
+ protected:
+  using Transfer::Transfer;
+
+  ucs_status_t ask_for_bytes(uct::Lane& lane) { return ask(lane, wire::kGet, token_, ucs::bytes_of(range())); }
+  // True if they were the last.
+  [[gnu::always_inline]] bool land(ucs::Bytes data) {
+    wire::expect(data.size() <= local_.size());
+    if (data.data() != local_.data()) ucs::copy(local_.data(), data);
+    skip(data.size());
+    return local_.empty();
+  }
+};
+
 // For a short put to memory that is not mapped. Makes no call.
 [[gnu::always_inline]] inline bool try_put_express(const Target& to, ucs::Bytes data) {
   const auto fill = [&](std::byte * payload) __attribute__((always_inline)) {

@@ -28,6 +28,16 @@ ucs_status_t Question::ask_and_hold(uct::Lane& lane, wire::Kind kind, uint64_t w
   return asked ? UCS_ERR_BUSY : UCS_ERR_NO_RESOURCE;
 }
 
+size_t send_bulk(uct::Lane& lane, wire::Flow flow, ucs::Bytes bytes) {
+  size_t sent = 0;
+  while (sent != bytes.size()) {
+    const ucs::Bytes piece = bytes.subspan(sent, std::min(bytes.size() - sent, lane.traits().max_bulk));
+    if (!lane.send(wire::kData, flow, piece)) break;
+    sent += piece.size();
+  }
+  return sent;
+}
+
 ucs_status_t report_refusal(ucs_status_t status) {
   return ucs::fail(status, "the target refused a put, get or atomic: {}",
                    status == UCS_ERR_REJECTED ? "the region's protection does not allow it"

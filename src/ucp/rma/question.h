@@ -83,12 +83,8 @@ class Questions {
   Debts debts_;
 };
 
-// Puts the next bytes of a get's answer in their place, which then no longer includes them.
-[[gnu::always_inline]] inline void land(std::span<std::byte>& into, ucs::Bytes data) {
-  wire::expect(data.size() <= into.size());
-  if (data.data() != into.data()) ucs::copy(into.data(), data);
-  into = into.subspan(data.size());
-}
+// Sends as much of a long put, or of a get's answer, as the lane will take, and tells how much that was.
+size_t send_bulk(uct::Lane& lane, wire::Flow flow, ucs::Bytes bytes);
 
 // Logs the target's refusal of an access, and returns its status.
 ucs_status_t report_refusal(ucs_status_t status);

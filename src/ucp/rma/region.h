@@ -95,29 +95,37 @@ class RegionTable : ucs::Pinned {
   std::vector<const RegionGate*> gates_;
 };
 
-// One for each worker. While an Entry is alive its region stays mapped, whatever other threads do.
+// One for each worker. Between enter() and leave(), the region stays mapped, whatever other threads do. Nothing in
+// between may wait or run a callback.
 class RegionGate : ucs::Pinned {
  public:
   explicit RegionGate(RegionTable& table);
   ~RegionGate();
 
-  class Entry : ucs::Pinned {
-   public:
-    Entry(RegionGate& gate, uint64_t token) : gate_(gate), region_(gate.table_.slot_for(token)) {
-      // Sequentially consistent, like unmap's two steps in the other order: one of us sees the other.
-      gate.inside_.store(region_);
-      token_ = region_ != nullptr ? region_->token.load() : 0;
-    }
-    ~Entry() { gate_.inside_.store(nullptr, std::memory_order_release); }
-
+  struct Visit {
     ucs_status_t check(uint64_t token, uint64_t address, uint64_t size, uint64_t rights) const {
-      return token == token_ && token != 0 ? region_->extent.check(address, size, rights) : UCS_ERR_INVALID_ADDR;
+      return token == found && token != 0 ? region->extent.check(address, size, rights) : UCS_ERR_INVALID_ADDR;
     }
+
+    const Region* region;
+    uint64_t found;  // Its token.
+  };
+
+  Visit enter(uint64_t token) {
+    const Region* region = table_.slot_for(token);
+    // Sequentially consistent, like unmap's two steps in the other order: one of us sees the other.
+    inside_.store(region);
+    return {region, region != nullptr ? region->token.load() : 0};
+  }
+  void leave() { inside_.store(nullptr, std::memory_order_release); }
+
+  class Entry : public Visit, ucs::Pinned {
+   public:
+    Entry(RegionGate& gate, uint64_t token) : Visit(gate.enter(token)), gate_(gate) {}
+    ~Entry() { gate_.leave(); }
 
    private:
     RegionGate& gate_;
-    const Region* region_;
-    uint64_t token_;
   };
 
  private:

@@ -6,6 +6,10 @@
 namespace ucp {
 namespace {
 
+std::span<std::byte> memory_of(wire::Range range) {
+  return {reinterpret_cast<std::byte*>(range.address), range.length};
+}
+
 // Calls `access` with the memory if the origin may have it, and returns its status or the refusal.
 template <typename Access>
 ucs_status_t within(Endpoint& origin, uint64_t token, wire::Range range, uint64_t rights, Access access) {
@@ -13,18 +17,14 @@ ucs_status_t within(Endpoint& origin, uint64_t token, wire::Range range, uint64_
   const ucs_status_t status = entry.check(token, range.address, range.length, rights);
   if (status != UCS_OK) [[unlikely]]
     return status;
-  return access(std::span(reinterpret_cast<std::byte*>(range.address), range.length));
+  return access(memory_of(range));
 }
 
 // Sends what the lane will take of a get's bytes, or the refusal. The region may go between two calls.
 bool send_gotten(Endpoint& origin, uct::Lane& lane, uint64_t token, wire::Range& range) {
-  const wire::Status status = within(origin, token, range, Extent::kRead, [&](ucs::Bytes rest) {
-    while (!rest.empty()) {
-      const auto piece = rest.first(std::min(rest.size(), lane.traits().max_bulk));
-      if (!lane.send(wire::kData, wire::kGotten, piece)) break;
-      rest = rest.subspan(piece.size());
-    }
-    range = {reinterpret_cast<uintptr_t>(rest.data()), rest.size()};
+  const wire::Status status = within(origin, token, range, Extent::kRead, [&](ucs::Bytes memory) {
+    const size_t sent = send_bulk(lane, wire::kGotten, memory);
+    range = {range.address + sent, range.length - sent};
     return UCS_OK;
   });
   return status == UCS_OK ? range.length == 0 : lane.send(wire::kAnswer, 0, ucs::bytes_of(status));
@@ -53,6 +53,37 @@ ucs_status_t store_put(Endpoint& origin, uint64_t token, ucs::Bytes payload) {
   });
 }
 
+void begin_long_put(Endpoint& origin, uint64_t token, wire::Range range) {
+  auto& put = origin.rma().arriving;
+  wire::expect(put.rest.length == 0 && range.length != 0);
+  put = {token, range};
+}
+
+// Each piece is checked together with all that is to follow, so a put that is out of bounds stores nothing.
+void continue_long_put(Endpoint& origin, ucs::Bytes data) {
+  auto& put = origin.rma().arriving;
+  wire::expect(!data.empty() && data.size() <= put.rest.length);
+  const wire::Range range = put.rest;
+  put.rest = {range.address + data.size(), range.length - data.size()};
+  if (put.rest.length == 0) ++origin.rma().unanswered_taken;
+  if (put.refused) return;
+  const ucs_status_t status = within(origin, put.token, range, Extent::kWrite, [&](auto memory) {
+    if (data.data() != memory.data()) ucs::copy(memory.data(), data);
+    return UCS_OK;
+  });
+  put.refused = status != UCS_OK;
+  if (put.refused) origin.outbox().reply(wire::kFault, 0, status);
+}
+
+std::span<std::byte> open_long_put(Endpoint& origin) {
+  const auto& [token, rest, refused] = origin.rma().arriving;
+  if (refused || rest.length == 0) return {};
+  RegionGate& gate = origin.worker().regions();
+  if (gate.enter(token).check(token, rest.address, rest.length, Extent::kWrite) == UCS_OK) return memory_of(rest);
+  gate.leave();
+  return {};
+}
+
 void serve_express(Endpoint& origin, uct::RingReader& ring) {
   std::optional<RegionGate::Entry> entry;
   const auto allowed = [&](uint64_t token, wire::Range range, uint64_t rights) __attribute__((always_inline)) {
@@ -71,7 +102,7 @@ void serve_express(Endpoint& origin, uct::RingReader& ring) {
       wire::kGet, [&](uint64_t token, ucs::Bytes payload) __attribute__((always_inline)) {
         wire::Range range{};
         if (!ucs::take(payload, range) || range.length == 0 || !allowed(token, range, Extent::kRead)) return false;
-        const ucs::Bytes bytes = ucs::bytes_at(reinterpret_cast<void*>(range.address), range.length);
+        const ucs::Bytes bytes = memory_of(range);
         uct::Lane* lane = origin.outbox().lane_for_reply();
         return origin.outbox().reply_express(wire::kData, wire::kGotten, bytes) ||
                (lane != nullptr && bytes.size() < uct::Ring::kLongRecord &&

@@ -10,6 +10,9 @@
 namespace uct::tcp {
 namespace {
 
+// One bulk record tends to follow another, a few short ones apart, and whatever is read with its header must be copied.
+constexpr size_t kLookAhead = 256;
+
 ssize_t read_into(int socket, std::span<std::byte> first, std::span<std::byte> second) {
   if (first.empty()) return ucs::receive_some(socket, second);
   std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
@@ -21,10 +24,11 @@ ssize_t read_into(int socket, std::span<std::byte> first, std::span<std::byte> s
 
 Inbox::Result Inbox::receive(int socket, std::byte* staging, LaneOwner* const& owner) {
   const std::span<std::byte> direct = reader_.destination(*owner);
-  // One bulk record tends to follow another, and whatever is read with its header must be copied.
-  const bool header_only = !direct.empty() && direct.size() == reader_.bulk_to_come();
-  const std::span<std::byte> rest(staging, header_only ? sizeof(Header) : kStagingSize);
+  const bool lands = !direct.empty() && reader_.bulk_to_come() != 0;
+  const std::span<std::byte> rest(staging,
+                                  lands && direct.size() == reader_.bulk_to_come() ? kLookAhead : kStagingSize);
   const ssize_t got = read_into(socket, direct, rest);
+  if (lands) owner->end_landing();
   if (got <= 0) {
     if (got == 0) errno = 0;
     return errno == EAGAIN ? Result::kNothing : Result::kEnded;

@@ -15,8 +15,8 @@ using namespace std::chrono_literals;
 
 // A burst is written when it reaches this size, which fits the kernel's largest packet.
 constexpr size_t kGatherLimit = size_t{62} << 10;
-// Past this size, a payload's copy costs more than a system call of its own.
-constexpr size_t kGatheredPayload = size_t{16} << 10;
+// A longer payload would be copied only to go alone.
+constexpr size_t kGatheredPayload = kGatherLimit / 2;
 
 // Sends that follow a write this closely are a burst.
 constexpr auto kBurstGap = 10us;
@@ -36,6 +36,14 @@ bool TcpLane::send(Kind kind, uint64_t word, ucs::Bytes payload) {
   return has_room_ && post(header_of(kind, word, payload.size()), payload, true);
 }
 
+bool TcpLane::send_ahead(Kind kind, uint64_t word, ucs::Bytes payload) {
+  if (!has_room_) return false;
+  const auto held = transport_.courier().lock();
+  transmitted_ = false;
+  gather(header_of(kind, word, payload.size()), payload);
+  return true;
+}
+
 std::byte* TcpLane::reserve(size_t /*size*/) { return has_room_ ? transport_.scratch() : nullptr; }
 
 void TcpLane::commit(Kind kind, uint64_t word, size_t size) {
@@ -49,9 +57,7 @@ bool TcpLane::post(const Header& header, ucs::Bytes payload, bool may_refuse) {
   transmitted_ = false;
   if (payload.size() <= kGatheredPayload && (outlet.held() != 0 || is_in_burst())) [[likely]] {
     if (outlet.held() + payload.size() <= kGatherLimit || outlet.drain()) [[likely]] {
-      outlet.hold(header, payload);
-      courier.guarantee(outlet);
-      transport_.note_burst(*this);
+      gather(header, payload);
       return true;
     }
   }
@@ -66,6 +72,14 @@ bool TcpLane::post(const Header& header, ucs::Bytes payload, bool may_refuse) {
   heard_ = false;
   transport_.heat(*this);
   return taken;
+}
+
+// Under the courier's lock.
+[[gnu::always_inline]] inline void TcpLane::gather(const Header& header, ucs::Bytes payload) {
+  Outlet& outlet = **outlet_;
+  outlet.hold(header, payload);
+  transport_.courier().guarantee(outlet);
+  transport_.note_burst(*this);
 }
 
 // What follows an arrival is likely its answer, which somebody is waiting for.

@@ -36,6 +36,7 @@ class TcpLane final : public Lane, public ucs::Link<Gathering>, public ucs::Call
   ~TcpLane() override;
 
   bool send(Kind kind, uint64_t word, ucs::Bytes payload) override;
+  bool send_ahead(Kind kind, uint64_t word, ucs::Bytes payload) override;
   std::byte* reserve(size_t size) override;
   void commit(Kind kind, uint64_t word, size_t size) override;
   ucs_status_t flush(FlushMode mode, Completion& completion) override;
@@ -62,6 +63,7 @@ class TcpLane final : public Lane, public ucs::Link<Gathering>, public ucs::Call
   void run() override { complete_flushes(); }
 
   bool post(const Header& header, ucs::Bytes payload, bool may_refuse);
+  inline void gather(const Header& header, ucs::Bytes payload);
   bool is_in_burst();
   void block();
   void try_unblock();

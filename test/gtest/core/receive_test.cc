@@ -1,7 +1,9 @@
-// The receiving side: records that make no sense, and the tag queues against a linear model.
+// The receiving side: records that make no sense, long puts, and the tag queues against a linear model.
+#include <future>
 #include <random>
 
 #include "core/scripted.h"
+#include "ucp/rma/target.h"
 
 namespace unit_test {
 namespace {
@@ -22,12 +24,17 @@ TEST_F(Malformed, FailsThatEndpointOnly) {
   const uint64_t others_id = ucs::load<wire::Offer>(healthy.script->records.at(0).payload.data()).id;
   const Data ok = data_of(wire::Status{UCS_OK});
   const Record push{wire::kTagOffer, 0, data_of(wire::Offer{16, 0, 0, wire::Offer::kPush})};
+  const Record long_put{wire::kLongPut, 0, data_of(wire::Range{8, 16})};
   std::vector<std::vector<Record>> cases{
       {{0, 0, {}}},
       {{uct::kLastKind, 0, {}}},
       {{255, 0, {}}},
       {{wire::kData, wire::kPushed, ok}},
       {{wire::kData, wire::kGotten, ok}},
+      {{wire::kData, wire::kStored, ok}},
+      {{wire::kLongPut, 0, data_of(wire::Range{8, 0})}},
+      {long_put, long_put},
+      {long_put, {wire::kData, wire::kStored, Data(17)}},
       {{wire::kData, 99, ok}},
       {{wire::kAbandon, wire::kGotten, ok}},
       {{wire::kAnswer, 0, ok}},
@@ -42,7 +49,7 @@ TEST_F(Malformed, FailsThatEndpointOnly) {
       {push, {wire::kData, wire::kPushed, Data(17)}},
       {push, {wire::kAbandon, wire::kPushed, ok}}};
   for (const uct::Kind kind : {wire::kTagOffer, wire::kAmOffer, wire::kStreamOffer, wire::kTagSync, wire::kPull,
-                               wire::kDone, wire::kPut, wire::kPutFrom, wire::kGet, wire::kAtomic}) {
+                               wire::kDone, wire::kPut, wire::kLongPut, wire::kPutFrom, wire::kGet, wire::kAtomic}) {
     cases.push_back({{kind, 0, Data(7)}});
   }
   for (const auto& records : cases) {
@@ -94,6 +101,66 @@ TEST_F(Malformed, RandomRecordsLeaveNothingBehind) {
     expect_nothing_left();
   }
   ucs::log::configure({});
+}
+
+class LongPut : public Scripted {
+ protected:
+  static constexpr size_t kPiece = 100;
+
+  ucp::Region& map(unsigned rights = ucp::Extent::kWrite) {
+    ucp_mem_map_params_t params{};
+    params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_PROT;
+    params.address = memory_.data();
+    params.length = memory_.size();
+    params.prot = rights;
+    return regions_.map(params);
+  }
+  void announce(uint64_t token, size_t offset) {
+    const wire::Range range{reinterpret_cast<uintptr_t>(&memory_[offset]), memory_.size()};
+    play([&] { peer_.script->deliver(wire::kLongPut, token, ucs::bytes_of(range)); });
+  }
+  void deliver_pieces(size_t count) {
+    while (count-- != 0) play([&] { peer_.script->deliver(wire::kData, wire::kStored, pattern(1, kPiece)); });
+  }
+  std::span<std::byte> landing() const { return ucp::open_long_put(ucp::Endpoint::of(peer_.handle)); }
+  size_t faults() const { return std::ranges::count(peer_.script->records, wire::kFault, &Record::kind); }
+
+  Data memory_{3 * kPiece};
+  ucp::RegionTable& regions_ = worker->context().regions();
+  Peer& peer_ = connect();
+};
+
+TEST_F(LongPut, StoresNothingWithoutTheTokenTheRoomOrTheRight) {
+  ucp::Region &writable = map(), &readable = map(ucp::Extent::kRead);
+  size_t refusals = 0;
+  for (const auto& [token, offset] :
+       {std::pair{writable.token + 2, 0}, {writable.token.load(), 1}, {readable.token.load(), 0}}) {
+    announce(token, offset);
+    EXPECT_TRUE(landing().empty());
+    deliver_pieces(3);
+    EXPECT_EQ(faults(), ++refusals);
+  }
+  EXPECT_TRUE(memory_ == Data(memory_.size()));
+  EXPECT_TRUE(peer_.errors.empty());
+  regions_.unmap(writable);
+  regions_.unmap(readable);
+}
+
+TEST_F(LongPut, UnmappingWaitsForALandingAndRefusesTheRest) {
+  ucp::Region& region = map();
+  announce(region.token, 0);
+  deliver_pieces(1);
+  EXPECT_EQ(landing().data(), &memory_[kPiece]);
+  auto unmapped = std::async(std::launch::async, [&] { regions_.unmap(region); });
+  EXPECT_EQ(unmapped.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  worker->regions().leave();
+  unmapped.get();
+  EXPECT_TRUE(landing().empty());
+  deliver_pieces(2);
+  EXPECT_EQ(faults(), 1U);
+  Data wanted = pattern(1, kPiece);
+  wanted.resize(memory_.size());
+  EXPECT_TRUE(memory_ == wanted);
 }
 
 // Few distinct tags, so that many entries match; queues that grow and empty, so that indexes come and go.

@@ -308,6 +308,7 @@ TEST_P(BadAccess, OutsideTheRegionTouchesNothing) {
     }
   }
   // Not even the part that lies inside.
+  EXPECT_LT(attempt(kPut, key, end - 7), UCS_OK);
   for (const Access access : {kPut, kGet}) {
     for (const size_t size : {size_t{16}, kMiB}) EXPECT_LT(attempt(access, key, end + 8 - size, size), UCS_OK) << size;
   }
@@ -352,6 +353,26 @@ TEST_P(StaleKey, FailsThoughTheMemoryIsMappedAgain) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Api, StaleKey, testing::Combine(every_transport(), testing::Values(kHeap)), place_suffix);
+
+using Unmapping = BadAccess;
+
+TEST_P(Unmapping, StopsAPutThatIsUnderWay) {
+  const Bytes source(scaled(8 * kMiB), 1);
+  Bytes memory(source.size());
+  Region region(pair_.receiver, map_params(memory.data(), memory.size()));
+  const Endpoint ep(pair_.sender, pair_.receiver.address());
+  const RemoteKey key(ep, region.packed_key());
+  const Op written = put(ep, source, region.address(), key);
+  progress_until([&] { return memory.front() != 0; });
+  region.unmap();
+  const bool whole = same(memory, source);
+  std::ranges::fill(memory, 0);
+  const ucs_status_t status = written.wait();
+  EXPECT_EQ(flush(ep).wait() == UCS_OK && status == UCS_OK, whole);
+  EXPECT_TRUE(same(memory, Bytes(memory.size())));
+}
+
+INSTANTIATE_TEST_SUITE_P(Api, Unmapping, testing::Combine(remote_transports(), testing::Values(kHeap)), place_suffix);
 
 // These calls progress only their own worker, so the target is that worker.
 TEST(BlockingCalls, CompleteBeforeTheyReturn) {

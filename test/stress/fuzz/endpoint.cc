@@ -297,6 +297,7 @@ class Session : ucs::Pinned {
     }
     happen([&](OpenLane& lane) {
       touch(lane.owner().landing(word));
+      lane.owner().end_landing();
       lane.owner().on_record(kind, word, payload);
     });
   }
@@ -362,6 +363,8 @@ std::vector<Data> conversations() {
            record(wire::kThrottle, kZero), user(Act::kSendSync, 8), record(wire::kDone, kOne, kOk)),
       join(record(wire::kPut, kZero, kZero, body), record(wire::kGet, kZero, wire::Range{8, 4000}),
            record(wire::kPutFrom, kZero, wire::FarRange{{0, 100}, 4096}), record(wire::kWrite, kZero, kZero, body)),
+      join(record(wire::kLongPut, kZero, wire::Range{8, 104}), record(wire::kData, wire::kStored, header),
+           record(wire::kData, wire::kStored, body), user(Act::kPut, 30'000)),
       join(record(wire::kAtomic, kZero, wire::Atomic{8, 1, 2, UCP_ATOMIC_OP_CSWAP, 8, 1}), record(wire::kFlush, kZero),
            record(wire::kClosed, kZero, kOne)),
       join(user(Act::kGet, 100), user(Act::kAtomic, 0), record(wire::kData, wire::kGotten, body),
