@@ -96,6 +96,27 @@ class Owner {
   size_t holders_ = 0;
 };
 
+enum class Kind : uint8_t { kTagReceive, kWithoutBuffer, kWithBuffer, kStreamReceive };
+
+// How a request was posted, in one word, since each store counts.
+class Posting {
+ public:
+  Posting() = default;
+  Posting(Owner& owner, Kind kind, bool notifies)
+      : bits_(reinterpret_cast<uintptr_t>(&owner) | static_cast<uintptr_t>(kind) | (notifies ? kNotifies : 0)) {}
+
+  Owner& owner() const { return *reinterpret_cast<Owner*>(bits_ & ~(kKind | kNotifies)); }
+  Kind kind() const { return static_cast<Kind>(bits_ & kKind); }
+  // Whether it has a callback.
+  bool notifies() const { return (bits_ & kNotifies) != 0; }
+
+ private:
+  static constexpr uintptr_t kKind = 3, kNotifies = 4;
+  static_assert(alignof(Owner) > (kKind | kNotifies));
+
+  uintptr_t bits_ = 0;
+};
+
 template <typename T>
 class Ref {
  public:
@@ -163,8 +184,13 @@ class WorkerCore final : public Owner {
   void defer(Deferred& work);
   // False if the waiter's request has been made to finish instead, as the worker is closing.
   bool watch(Waiter& waiter, void* request, bool notifies);
+  template <typename Function>
+  struct Handler {
+    WorkerCore& worker;
+    Function function;
+  };
   ucs_status_t set_handler(uint16_t id, std::shared_ptr<void> handler, ucp_am_recv_callback_t deliver);
-  // What libucp calls for a handler of this type.
+  // What libucp calls for a Handler of this type.
   template <typename Function>
   static ucs_status_t on_message(void* arg, const void* header, size_t header_length, void* data, size_t length,
                                  const ucp_am_recv_param_t* param);
@@ -172,18 +198,18 @@ class WorkerCore final : public Owner {
   void close();
 
   // Callbacks cost time, so requests get one only once the program has shown that it wants to be told.
-  bool notifying() const { return params.op_attr_mask != 0; }
+  Posting posting(Owner& owner, Kind kind) const { return {owner, kind, tag_posting.notifies()}; }
 
   ucp_worker_h handle = nullptr;
   ucp_request_param_t params{};
+  // What every tagged receive needs, ready made.
+  ucp_request_param_t tag_params{};
+  ucp_tag_recv_info_t tag_info{};
+  Posting tag_posting{*this, Kind::kTagReceive, false};
   size_t backlog = 0;  // Of all endpoints.
 
  private:
-  struct Handler {
-    WorkerCore* worker = nullptr;
-    std::shared_ptr<void> function;
-  };
-
+  ucs_status_t route(uint16_t id, ucp_am_recv_callback_t deliver, void* arg) const;
   void keep_exception();
   unsigned run_deferred();
   ucs_status_t pace(const std::function<bool()>& done, Duration timeout, bool quietly);
@@ -194,7 +220,7 @@ class WorkerCore final : public Owner {
   int event_fd_ = -1;
   Link due_, listening_, polled_;
   std::exception_ptr escaped_;
-  std::unordered_map<uint16_t, Handler> handlers_;
+  std::unordered_map<uint16_t, std::shared_ptr<void>> handlers_;
   std::shared_ptr<ucp_context> context_;
 };
 
@@ -214,6 +240,22 @@ class EndpointCore final : public Owner, Deferred {
 
   Ref<WorkerCore> held_;
   std::function<void(Status)> on_failure_;
+};
+
+// Where an endpoint keeps its handle, which saves a step on the way to it. Empty, it gives null.
+class HandleView {
+ public:
+  HandleView() = default;
+  explicit HandleView(const EndpointCore& core) : place_(&core.handle) {}
+  HandleView(HandleView&& other) noexcept : place_(std::exchange(other.place_, &kNone)) {}
+  HandleView& operator=(HandleView other) noexcept { return place_ = other.place_, *this; }
+
+  ucp_ep_h get() const { return *place_; }
+
+ private:
+  static constexpr ucp_ep* kNone = nullptr;
+
+  const ucp_ep_h* place_ = &kNone;
 };
 
 class RemoteCore final : public Owner {

@@ -14,19 +14,15 @@ inline constexpr uint32_t kMessageFlags =
 ucs_status_t post_copy(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog, uint16_t id,
                        Bytes header, Bytes data);
 
-[[gnu::always_inline]] inline Status post(WorkerCore& worker, ucp_ep_h to, const std::shared_ptr<size_t>& backlog,
-                                          uint16_t id, Bytes header, Bytes data) {
+// Gives UCS_ERR_NO_RESOURCE if post_copy() is needed.
+[[gnu::always_inline]] inline ucs_status_t post_at_once(ucp_ep_h to, uint16_t id, Bytes header, Bytes data) {
   static constexpr ucp_request_param_t kAtOnce = [] {
     ucp_request_param_t params{};
     params.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
     params.flags = kMessageFlags;
     return params;
   }();
-  const ucs_status_t status =
-      UCS_PTR_RAW_STATUS(ucp_am_send_nbx(to, id, header.data(), header.size(), data.data(), data.size(), &kAtOnce));
-  if (status == UCS_OK) [[likely]]
-    return {};
-  return status == UCS_ERR_NO_RESOURCE ? post_copy(worker, to, backlog, id, header, data) : status;
+  return UCS_PTR_RAW_STATUS(ucp_am_send_nbx(to, id, header.data(), header.size(), data.data(), data.size(), &kAtOnce));
 }
 
 }  // namespace detail
@@ -45,7 +41,9 @@ class Message {
   PeerId sender() const { return sender_; }
   // As Endpoint::post(), to the sender.
   Status reply(uint16_t id, Bytes header, Bytes data = {}) const {
-    return sender_ != nullptr ? detail::post(worker_, sender_, nullptr, id, header, data) : UCS_ERR_NOT_CONNECTED;
+    if (sender_ == nullptr) return UCS_ERR_NOT_CONNECTED;
+    const ucs_status_t status = detail::post_at_once(sender_, id, header, data);
+    return status == UCS_ERR_NO_RESOURCE ? detail::post_copy(worker_, sender_, nullptr, id, header, data) : status;
   }
 
  private:
@@ -62,14 +60,14 @@ class Message {
 template <typename Function>
 ucs_status_t detail::WorkerCore::on_message(void* arg, const void* header, size_t header_length, void* data,
                                             size_t length, const ucp_am_recv_param_t* param) {
-  const Handler& handler = *static_cast<Handler*>(arg);
-  if ((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0 || !handler.function) [[unlikely]]
+  if ((param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) [[unlikely]]
     return UCS_ERR_UNSUPPORTED;
-  WorkerCore& self = *handler.worker;
+  auto& handler = *static_cast<Handler<Function>*>(arg);
+  WorkerCore& self = handler.worker;
   ucp_ep_h sender = (param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) != 0 ? param->reply_ep : nullptr;
   self.in_handler_ = true;
   try {
-    (*static_cast<Function*>(handler.function.get()))(Message(self, sender, {header, header_length}, {data, length}));
+    handler.function(Message(self, sender, {header, header_length}, {data, length}));
   } catch (...) {
     self.keep_exception();
   }
@@ -82,9 +80,14 @@ ucs_status_t detail::WorkerCore::on_message(void* arg, const void* header, size_
 class Endpoint {
  public:
   Endpoint() = default;
-  explicit Endpoint(detail::EndpointCore& core) : core_(core) {}
+  explicit Endpoint(detail::EndpointCore& core) : core_(core), handle_(core), params_(&core.worker().params) {}
   Endpoint(Endpoint&&) noexcept = default;
-  Endpoint& operator=(Endpoint other) noexcept { return std::swap(core_, other.core_), *this; }
+  Endpoint& operator=(Endpoint other) noexcept {
+    std::swap(core_, other.core_);
+    handle_ = std::move(other.handle_);
+    params_ = other.params_;
+    return *this;
+  }
   ~Endpoint() {
     if (core_) core_->set_failure_handler(nullptr);
   }
@@ -92,13 +95,13 @@ class Endpoint {
   // A tagged message, for Worker::receive().
   [[gnu::always_inline]] Request send(Bytes data, Tag tag) {
     if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
-    return track(ucp_tag_send_nbx(core_->handle, data.data(), data.size(), tag, &core_->worker().params));
+    return track(ucp_tag_send_nbx(handle(), data.data(), data.size(), tag, params_));
   }
 
   // The byte stream. read() fills the buffer, and read_some() takes at least one byte.
   Request write(Bytes data) {
     if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
-    return track(ucp_stream_send_nbx(core_->handle, data.data(), data.size(), &core_->worker().params));
+    return track(ucp_stream_send_nbx(handle(), data.data(), data.size(), params_));
   }
   Receive read(MutableBytes buffer) { return read_stream(buffer, UCP_STREAM_RECV_FLAG_WAITALL); }
   Receive read_some(MutableBytes buffer) { return read_stream(buffer, 0); }
@@ -106,7 +109,11 @@ class Endpoint {
   // An active message, for Worker::on_message(). It never waits: what cannot leave at once is copied.
   [[gnu::always_inline]] Status post(uint16_t id, Bytes header, Bytes data = {}) {
     if (!open()) return UCS_ERR_NOT_CONNECTED;
-    return detail::post(core_->worker(), core_->handle, core_->backlog, id, header, data);
+    const ucs_status_t status = detail::post_at_once(handle(), id, header, data);
+    if (status == UCS_OK) [[likely]]
+      return {};
+    if (status != UCS_ERR_NO_RESOURCE) return status;
+    return detail::post_copy(core_->worker(), handle(), core_->backlog, id, header, data);
   }
   // The memory that those copies take.
   size_t backlog() const { return core_ ? *core_->backlog : 0; }
@@ -117,7 +124,7 @@ class Endpoint {
   // Ready once the connection is established, messages have left, and puts have arrived.
   Request flush() {
     if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
-    return {ucp_ep_flush_nbx(core_->handle, &core_->worker().params), *core_, detail::Kind::kWithoutBuffer};
+    return {ucp_ep_flush_nbx(handle(), params_), *core_, detail::Kind::kWithoutBuffer};
   }
   // Flushes, and leaves this object empty.
   Request close() { return Endpoint(std::move(*this)).flush(); }
@@ -134,14 +141,17 @@ class Endpoint {
   }
 
   PeerId id() const { return handle(); }
-  ucp_ep_h handle() const { return core_ ? core_->handle : nullptr; }
+  ucp_ep_h handle() const { return handle_.get(); }
 
  private:
   bool open() const { return __builtin_expect(handle() != nullptr, 1); }
-  Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
+  [[gnu::always_inline]] Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
   Receive read_stream(MutableBytes buffer, uint32_t flags);
 
   detail::Ref<detail::EndpointCore> core_;
+  // What each send needs, near at hand.
+  detail::HandleView handle_;
+  const ucp_request_param_t* params_ = nullptr;
 };
 
 }  // namespace sluice

@@ -42,13 +42,13 @@ class RemoteMemory {
   [[gnu::always_inline]] Request put(size_t offset, Bytes data) {
     if (!open()) [[unlikely]]
       return Request(UCS_ERR_NOT_CONNECTED);
-    return track(ucp_put_nbx(*endpoint_, data.data(), data.size(), base_ + offset, key_, params_));
+    return track(ucp_put_nbx(endpoint_.get(), data.data(), data.size(), base_ + offset, key_, params_));
   }
 
   [[gnu::always_inline]] Request get(size_t offset, MutableBytes buffer) {
     if (!open()) [[unlikely]]
       return Request(UCS_ERR_NOT_CONNECTED);
-    return track(ucp_get_nbx(*endpoint_, buffer.data(), buffer.size(), base_ + offset, key_, params_));
+    return track(ucp_get_nbx(endpoint_.get(), buffer.data(), buffer.size(), base_ + offset, key_, params_));
   }
 
   // On an aligned word. `previous` is the request's buffer.
@@ -64,21 +64,22 @@ class RemoteMemory {
  private:
   friend class Endpoint;
 
-  bool open() const { return core_ && *endpoint_ != nullptr; }
-  Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
+  bool open() const { return endpoint_.get() != nullptr; }
+  [[gnu::always_inline]] Request track(ucs_status_ptr_t posted) { return {posted, *core_, detail::Kind::kWithBuffer}; }
 
   Request atomic(ucp_atomic_op_t operation, size_t offset, uint64_t operand, uint64_t& reply) {
     if (!open()) return Request(UCS_ERR_NOT_CONNECTED);
-    ucp_request_param_t params = *params_;
-    params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+    ucp_request_param_t params;
+    params.cb = params_->cb;
+    params.op_attr_mask = params_->op_attr_mask | UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
     params.datatype = ucp_dt_make_contig(sizeof operand);
     params.reply_buffer = &reply;
-    return track(ucp_atomic_op_nbx(*endpoint_, operation, &operand, 1, base_ + offset, key_, &params));
+    return track(ucp_atomic_op_nbx(endpoint_.get(), operation, &operand, 1, base_ + offset, key_, &params));
   }
 
   detail::Ref<detail::RemoteCore> core_;
   // What each access needs, near at hand.
-  const ucp_ep_h* endpoint_ = nullptr;
+  detail::HandleView endpoint_;
   const ucp_request_param_t* params_ = nullptr;
   ucp_rkey_h key_ = nullptr;
   uint64_t base_ = 0, size_ = 0;

@@ -17,13 +17,11 @@ struct Received {
 
 namespace detail {
 
-enum class Kind : uint8_t { kWithoutBuffer, kWithBuffer, kTagReceive, kStreamReceive };
-
 ucs_status_t await_request(WorkerCore& worker, void* request, Duration timeout);
 // Returns once libucp has let go of the request's buffer.
-void take_back(Owner& owner, void* request, Kind kind) noexcept;
-// That, and then it frees the request and releases the owner.
-void discard(Owner& owner, void* request, Kind kind) noexcept;
+void take_back(Posting posting, void* request) noexcept;
+// That, and then it frees the request and releases the owner. It does nothing to a status.
+[[gnu::cold]] void discard(Posting posting, void* state) noexcept;
 
 struct Nothing {};
 
@@ -37,14 +35,14 @@ class [[nodiscard]] BasicRequest {
   BasicRequest() = default;
   BasicRequest(BasicRequest&& other) noexcept { take(other); }
   BasicRequest& operator=(BasicRequest&& other) noexcept {
-    if (UCS_PTR_IS_PTR(state_)) [[unlikely]]
-      detail::discard(*owner_, std::exchange(state_, nullptr), kind_);
+    if (state_ != nullptr) [[unlikely]]
+      detail::discard(posting_, std::exchange(state_, nullptr));
     take(other);
     return *this;
   }
   [[gnu::always_inline]] ~BasicRequest() {
-    if (UCS_PTR_IS_PTR(state_)) [[unlikely]]
-      detail::discard(*owner_, state_, kind_);
+    if (state_ != nullptr) [[unlikely]]
+      detail::discard(posting_, state_);
   }
 
   // Makes no progress.
@@ -54,7 +52,7 @@ class [[nodiscard]] BasicRequest {
   // Inside a message handler, a wait that would block gives UCS_ERR_BUSY.
   [[gnu::always_inline]] Outcome<T> wait(Duration timeout = kForever) & {
     if (!ready_soon()) [[unlikely]] {
-      const ucs_status_t status = owner_->worker().wait_until([this] { return ready(); }, timeout);
+      const ucs_status_t status = worker().wait_until([this] { return ready(); }, timeout);
       if (status != UCS_OK) return Status(status);
     }
     return outcome();
@@ -63,7 +61,7 @@ class [[nodiscard]] BasicRequest {
   // No handler can know of a temporary, so it need not have an address.
   [[gnu::always_inline]] Outcome<T> wait(Duration timeout = kForever) && {
     if (!ready_soon()) [[unlikely]] {
-      const ucs_status_t status = detail::await_request(owner_->worker(), state_, timeout);
+      const ucs_status_t status = detail::await_request(worker(), state_, timeout);
       if (!ready()) return Status(status);
     }
     return outcome();
@@ -71,7 +69,7 @@ class [[nodiscard]] BasicRequest {
 
   // Asks for a tagged receive or send that has not matched to end with UCS_ERR_CANCELED. Others go on.
   void cancel() {
-    if (pending()) ucp_request_cancel(owner_->worker().handle, state_);
+    if (pending()) ucp_request_cancel(worker().handle, state_);
   }
 
   // Lets the operation go on unobserved. Its buffer must last until a later flush.
@@ -104,7 +102,7 @@ class [[nodiscard]] BasicRequest {
 
   struct Watcher : detail::Waiter {
     explicit Watcher(BasicRequest& watched) : request(watched) {}
-    bool watch() { return request.owner_->worker().watch(*this, request.state_, request.notifies_); }
+    bool watch() { return request.worker().watch(*this, request.state_, request.posting_.notifies()); }
     bool finished() override { return request.ready(); }
     void abandon() override { request.abandon(); }
     BasicRequest& request;
@@ -123,50 +121,63 @@ class [[nodiscard]] BasicRequest {
   [[gnu::always_inline]] BasicRequest(ucs_status_ptr_t posted, detail::Owner& owner, detail::Kind kind)
       : state_(posted) {
     if (!pending()) return;
-    owner_ = &owner;
+    posting_ = owner.worker().posting(owner, kind);
     owner.hold();
-    kind_ = kind;
-    notifies_ = owner.worker().notifying();
+  }
+  // For a tagged receive.
+  [[gnu::always_inline]] BasicRequest(ucs_status_ptr_t posted, detail::WorkerCore& worker) : state_(posted) {
+    if (pending()) {
+      posting_ = worker.tag_posting;
+      worker.hold();
+    } else {
+      received_ = {worker.tag_info.sender_tag, worker.tag_info.length};
+    }
   }
 
-  void take(BasicRequest& other) {
+  [[gnu::always_inline]] void take(BasicRequest& other) {
     state_ = std::exchange(other.state_, nullptr);
-    if (!pending()) return void(received_ = other.received_);
-    owner_ = other.owner_;
-    kind_ = other.kind_;
-    notifies_ = other.notifies_;
+    pending() ? void(posting_ = other.posting_) : void(received_ = other.received_);
   }
+
+  detail::WorkerCore& worker() const { return posting_.owner().worker(); }
 
   // Most sends are done at once, and most receives are not.
-  bool pending() const { return __builtin_expect(UCS_PTR_IS_PTR(state_), !std::is_void_v<T>); }
+  [[gnu::always_inline]] bool pending() const {
+    if constexpr (std::is_void_v<T>) return __builtin_expect(state_ != nullptr, 0) && UCS_PTR_IS_PTR(state_);
+    return __builtin_expect(UCS_PTR_IS_PTR(state_), 1);
+  }
 
   [[gnu::always_inline]] bool ready_soon() {
-    return ready() || owner_->worker().spin_until([this]() __attribute__((always_inline)) { return ready(); });
+    return ready() || worker().spin_until([this]() __attribute__((always_inline)) { return ready(); });
   }
 
   [[gnu::always_inline]] bool poll() {
     ucs_status_t status = UCS_OK;
+    [[maybe_unused]] ucp_tag_recv_info_t info;
     if constexpr (std::is_void_v<T>) {
       status = ucp_request_check_status(state_);
+    } else if (posting_.kind() == detail::Kind::kTagReceive) [[likely]] {
+      status = ucp_tag_recv_request_test(state_, &info);
     } else {
-      ucp_tag_recv_info_t info{};
-      status = kind_ == detail::Kind::kTagReceive ? ucp_tag_recv_request_test(state_, &info)
-                                                  : ucp_stream_recv_request_test(state_, &info.length);
-      received_ = {info.sender_tag, info.length};
+      info.sender_tag = 0;
+      status = ucp_stream_recv_request_test(state_, &info.length);
     }
-    if (status == UCS_INPROGRESS) return false;
-    finish(status);
+    if (status != UCS_OK) return status != UCS_INPROGRESS && (finish(status), true);
+    finish(UCS_OK);
+    if constexpr (!std::is_void_v<T>) received_ = {info.sender_tag, info.length};
     return true;
   }
 
+  // The state comes last, so that the compiler still knows it afterwards.
   [[gnu::always_inline]] void finish(ucs_status_t status) {
-    ucp_request_free(std::exchange(state_, UCS_STATUS_PTR(status)));
-    owner_->release();
+    ucp_request_free(state_);
+    posting_.owner().release();
+    state_ = UCS_STATUS_PTR(status);
   }
 
   [[gnu::cold]] void abandon() noexcept {
     if (ready()) return;
-    detail::take_back(*owner_, state_, kind_);
+    detail::take_back(posting_, state_);
     if (!ready()) finish(UCS_ERR_CANCELED);
   }
 
@@ -186,9 +197,7 @@ class [[nodiscard]] BasicRequest {
   }
 
   ucs_status_ptr_t state_ = nullptr;  // The request while it is pending, and then its status.
-  detail::Owner* owner_ = nullptr;    // Held while it is pending.
-  detail::Kind kind_{};
-  bool notifies_ = false;
+  detail::Posting posting_;           // Its owner is held while it is pending.
   [[no_unique_address]] std::conditional_t<std::is_void_v<T>, detail::Nothing, Received> received_{};
 };
 

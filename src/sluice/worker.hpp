@@ -19,8 +19,6 @@ std::string address_of(const WorkerCore& worker);
 // Throws.
 Endpoint connect_to_worker(WorkerCore& worker, Bytes address);
 
-void notify_received(void* request, ucs_status_t status, const ucp_tag_recv_info_t* info, void* user_data);
-
 }  // namespace detail
 
 // Where clients connect by socket address. Destroying it rejects those that are waiting.
@@ -72,21 +70,15 @@ class Worker {
 
   // The next message, from any peer, whose tag agrees with `tag` in the bits of `mask`.
   [[gnu::always_inline]] Receive receive(MutableBytes buffer, Tag tag, Tag mask = ~Tag{0}) {
-    ucp_tag_recv_info_t info;
-    ucp_request_param_t params;
-    params.op_attr_mask = core_->params.op_attr_mask | UCP_OP_ATTR_FIELD_RECV_INFO;
-    params.cb.recv = detail::notify_received;
-    params.recv_info.tag_info = &info;
-    Receive request(ucp_tag_recv_nbx(core_->handle, buffer.data(), buffer.size(), tag, mask, &params), *core_,
-                    detail::Kind::kTagReceive);
-    if (request.state_ == nullptr) request.received_ = {info.sender_tag, info.length};
-    return request;
+    detail::WorkerCore& core = *core_;
+    return {ucp_tag_recv_nbx(core.handle, buffer.data(), buffer.size(), tag, mask, &core.tag_params), core};
   }
 
   // Sets the handler for Endpoint::post(). A handler may send, but can neither wait nor set a handler.
   template <std::invocable<const Message&> Handler>
   Status on_message(uint16_t id, Handler handler) {
-    return core_->set_handler(id, std::make_shared<Handler>(std::move(handler)),
+    using Bound = detail::WorkerCore::Handler<Handler>;
+    return core_->set_handler(id, std::make_shared<Bound>(Bound{*core_, std::move(handler)}),
                               detail::WorkerCore::on_message<Handler>);
   }
 

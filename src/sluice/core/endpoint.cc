@@ -125,7 +125,7 @@ Result<RemoteMemory> Endpoint::attach(Bytes key) {
     memory.size_ = head.size;
     require(ucp_ep_rkey_unpack(core_->handle, padded(key.subspan(sizeof head), "memory key"), &memory.core_->key),
             "read a memory key");
-    memory.endpoint_ = &core_->handle;
+    memory.endpoint_ = HandleView(*core_);
     memory.params_ = &core_->worker().params;
     memory.key_ = memory.core_->key;
     return memory;

@@ -31,10 +31,6 @@ void Waiter::notify(void* request, ucs_status_t /*status*/, void* /*user_data*/)
   waiter->worker_->defer(*waiter);
 }
 
-void notify_received(void* request, ucs_status_t status, const ucp_tag_recv_info_t* /*info*/, void* user_data) {
-  Waiter::notify(request, status, user_data);
-}
-
 WorkerCore::WorkerCore(std::shared_ptr<ucp_context> context, bool may_sleep)
     : Owner(*this), context_(std::move(context)) {
   ucp_worker_params_t wanted{};
@@ -43,6 +39,11 @@ WorkerCore::WorkerCore(std::shared_ptr<ucp_context> context, bool may_sleep)
   require(ucp_worker_create(context_.get(), &wanted, &handle), "create a worker");
   if (may_sleep) ucp_worker_get_efd(handle, &event_fd_);
   params.cb.send = Waiter::notify;
+  tag_params.op_attr_mask = UCP_OP_ATTR_FIELD_RECV_INFO;
+  tag_params.recv_info.tag_info = &tag_info;
+  tag_params.cb.recv = [](void* request, ucs_status_t status, const ucp_tag_recv_info_t* /*info*/, void* user_data) {
+    Waiter::notify(request, status, user_data);
+  };
 }
 
 WorkerCore::~WorkerCore() {
@@ -96,6 +97,8 @@ void WorkerCore::defer(Deferred& work) {
 bool WorkerCore::watch(Waiter& waiter, void* request, bool notifies) {
   if (closed_) return waiter.abandon(), false;
   params.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK;
+  tag_params.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK;
+  tag_posting = {*this, Kind::kTagReceive, true};
   if (notifies) waiter.listen(*this, request);
   (notifies ? listening_ : polled_).push_back(waiter);
   attention_ |= !notifies;
@@ -122,12 +125,18 @@ unsigned WorkerCore::run_deferred() {
 
 ucs_status_t WorkerCore::set_handler(uint16_t id, std::shared_ptr<void> handler, ucp_am_recv_callback_t deliver) {
   if (in_handler_) return UCS_ERR_BUSY;
-  Handler& entry = handlers_[id] = {this, std::move(handler)};
+  std::shared_ptr<void>& entry = handlers_[id];
+  const ucs_status_t status = route(id, deliver, handler.get());
+  if (status == UCS_OK) entry.swap(handler);
+  return status;
+}
+
+ucs_status_t WorkerCore::route(uint16_t id, ucp_am_recv_callback_t deliver, void* arg) const {
   ucp_am_handler_param_t wanted{};
   wanted.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG;
   wanted.id = id;
   wanted.cb = deliver;
-  wanted.arg = &entry;
+  wanted.arg = arg;
   return ucp_worker_set_am_recv_handler(handle, &wanted);
 }
 
@@ -138,7 +147,9 @@ void WorkerCore::keep_exception() {
 
 void WorkerCore::close() {
   closed_ = true;
-  for (auto& [id, handler] : handlers_) handler.function = nullptr;
+  const ucp_am_recv_callback_t refuse = [](auto... /*message*/) { return UCS_ERR_UNSUPPORTED; };
+  for (const auto& [id, handler] : handlers_) route(id, refuse, nullptr);
+  std::exchange(handlers_, {});
   for (Link* list : {&polled_, &listening_}) {
     while (!list->alone()) {
       auto& waiter = static_cast<Waiter&>(*list->next());
@@ -150,7 +161,9 @@ void WorkerCore::close() {
   while (!due_.alone() && !in_handler_) shielded("a callback of a closing worker", [this] { run_deferred(); });
 }
 
-void take_back(Owner& owner, void* request, Kind kind) noexcept {
+void take_back(Posting posting, void* request) noexcept {
+  const Kind kind = posting.kind();
+  Owner& owner = posting.owner();
   if (kind == Kind::kWithoutBuffer) return;
   WorkerCore& worker = owner.worker();
   const auto done = [request] { return ucp_request_check_status(request) != UCS_INPROGRESS; };
@@ -166,10 +179,11 @@ ucs_status_t await_request(WorkerCore& worker, void* request, Duration timeout) 
   return worker.wait_until([request] { return ucp_request_check_status(request) != UCS_INPROGRESS; }, timeout);
 }
 
-void discard(Owner& owner, void* request, Kind kind) noexcept {
-  if (ucp_request_check_status(request) == UCS_INPROGRESS) take_back(owner, request, kind);
-  ucp_request_free(request);
-  owner.release();
+void discard(Posting posting, void* state) noexcept {
+  if (!UCS_PTR_IS_PTR(state)) return;
+  if (ucp_request_check_status(state) == UCS_INPROGRESS) take_back(posting, state);
+  ucp_request_free(state);
+  posting.owner().release();
 }
 
 }  // namespace sluice::detail
