@@ -37,6 +37,7 @@ class Containers : public TwoHosts {
       sent.finish();
       received.finish();
       EXPECT_TRUE(same(landed, source));
+      EXPECT_THAT(node.ep.transports(), testing::ElementsAre(transport));
 
       uint32_t seed = 0;
       for (const Activity& activity : {kEager, kRendezvous, kJointCopy, kPut, kFlush, kSharedPut}) {
@@ -45,7 +46,6 @@ class Containers : public TwoHosts {
         peer.notify();
         peer.await();
       }
-      EXPECT_THAT(node.ep.transports(), testing::ElementsAre(transport));
     };
   }
 
