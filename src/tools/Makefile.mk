@@ -13,12 +13,17 @@ libtools_la_CXXFLAGS = $(AM_CXXFLAGS) -O0 -fno-lto
 TOOLS_FILES = \
 	src/tools/common/arguments.cc \
 	src/tools/common/arguments.h \
+	src/tools/common/channel.cc \
+	src/tools/common/channel.h \
 	src/tools/common/error.cc \
 	src/tools/common/error.h \
 	src/tools/common/handles.cc \
 	src/tools/common/handles.h \
 	src/tools/common/json.cc \
-	src/tools/common/json.h
+	src/tools/common/json.h \
+	src/tools/common/resolve.h \
+	src/tools/common/station.h
 
+include src/tools/info/Makefile.mk
 include src/tools/perftest/Makefile.mk
 include src/tools/sluice/Makefile.mk

@@ -45,6 +45,7 @@ CORE_FILES += \
 	src/ucp/core/task.h \
 	src/ucp/core/wakeup.cc \
 	src/ucp/core/wakeup.h \
+	src/ucp/core/witness.h \
 	src/ucp/core/worker.cc \
 	src/ucp/core/worker.h \
 	src/ucp/dt/buffer.cc \

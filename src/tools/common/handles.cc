@@ -73,6 +73,44 @@ std::string transports_of(ucp_ep_h endpoint) {
   return fmt::format("{}", fmt::join(names, " "));
 }
 
+ucp_mem_h allocate(ucp_context_h context, size_t size, unsigned flags) {
+  ucp_mem_map_params_t params{};
+  params.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS;
+  params.length = size;
+  params.flags = UCP_MEM_MAP_ALLOCATE | flags;
+  ucp_mem_h memory = nullptr;
+  check(ucp_mem_map(context, &params, &memory), "allocate a buffer");
+  return memory;
+}
+
+std::byte* start_of(ucp_mem_h memory) {
+  ucp_mem_attr_t attr{};
+  attr.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS;
+  check(ucp_mem_query(memory, &attr), "query a buffer");
+  return static_cast<std::byte*>(attr.address);
+}
+
+std::string key_of(ucp_context_h context, ucp_mem_h memory) {
+  void* bytes = nullptr;
+  size_t size = 0;
+  check(ucp_rkey_pack(context, memory, &bytes, &size), "pack a remote key");
+  std::string key(static_cast<const char*>(bytes), size);
+  ucp_rkey_buffer_release(bytes);
+  return key;
+}
+
+void complete(ucp_worker_h worker, ucs_status_ptr_t request, const char* action, ucp_worker_h other) {
+  ucs_status_t status = UCS_PTR_STATUS(request);
+  if (status == UCS_INPROGRESS) {
+    while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
+      ucp_worker_progress(worker);
+      if (other != nullptr) ucp_worker_progress(other);
+    }
+    ucp_request_free(request);
+  }
+  check(status, action);
+}
+
 std::string library_path() {
   void* library = dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD);
   link_map* map = nullptr;

@@ -33,6 +33,14 @@ ucp_ep_h connect_to(ucp_worker_h worker, const std::string& address, ucp_err_han
 // Such as "tcp/eth0", with spaces between several.
 std::string transports_of(ucp_ep_h endpoint);
 
+// Memory that is the caller's to unmap, where it starts, and its packed key.
+ucp_mem_h allocate(ucp_context_h context, size_t size, unsigned flags = 0);
+std::byte* start_of(ucp_mem_h memory);
+std::string key_of(ucp_context_h context, ucp_mem_h memory);
+
+// Takes the result of a non-blocking call through to success, with progress on the worker and on any other.
+void complete(ucp_worker_h worker, ucs_status_ptr_t request, const char* action, ucp_worker_h other = nullptr);
+
 // The absolute name of the libucp.so.0 that this process has loaded.
 std::string library_path();
 

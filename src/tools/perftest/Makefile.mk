@@ -10,15 +10,15 @@ dist_man_MANS += src/tools/perftest/ucx_perftest.1
 PERFTEST_FILES = \
 	src/tools/perftest/buffer.cc \
 	src/tools/perftest/buffer.h \
-	src/tools/perftest/channel.cc \
-	src/tools/perftest/channel.h \
-	src/tools/perftest/link.cc \
+	src/tools/perftest/lane_link.cc \
+	src/tools/perftest/lane_link.h \
 	src/tools/perftest/link.h \
 	src/tools/perftest/main.cc \
-	src/tools/perftest/messages.cc \
+	src/tools/perftest/meeting.cc \
+	src/tools/perftest/meeting.h \
 	src/tools/perftest/meter.cc \
 	src/tools/perftest/meter.h \
-	src/tools/perftest/one_sided.cc \
+	src/tools/perftest/one_sided.h \
 	src/tools/perftest/options.cc \
 	src/tools/perftest/options.h \
 	src/tools/perftest/params.h \
@@ -31,4 +31,8 @@ PERFTEST_FILES = \
 	src/tools/perftest/report.h \
 	src/tools/perftest/session.cc \
 	src/tools/perftest/session.h \
+	src/tools/perftest/ucp_accesses.cc \
+	src/tools/perftest/ucp_link.cc \
+	src/tools/perftest/ucp_link.h \
+	src/tools/perftest/ucp_messages.cc \
 	src/tools/perftest/window.h

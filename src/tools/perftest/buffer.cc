@@ -28,21 +28,20 @@ Buffer::Buffer(ucp_context_h context, const Params& params, bool iov)
     : context_(context), iov_(iov), count_(iov ? params.pieces.size() : params.size()) {
   const std::vector<size_t> sizes = iov ? params.pieces : std::vector{params.size()};
   const size_t stride = iov ? params.piece_stride : 0;
-  const size_t slots = params.verify ? params.window : 1;
+  const size_t slots = params.slots();
   slot_size_ = stride == 0 ? params.size() : stride * sizes.size();
   check_fits_in_memory(params, slots, slot_size_);
 
-  ucp_mem_map_params_t map{};
-  map.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS;
-  map.length = std::max<size_t>(slots * slot_size_, 1);
-  map.flags = UCP_MEM_MAP_ALLOCATE | (params.map_nonblock ? UCP_MEM_MAP_NONBLOCK : 0);
-  check(ucp_mem_map(context, &map, &memory_), "allocate a buffer");
-  ucp_mem_attr_t attr{};
-  attr.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS;
-  check(ucp_mem_query(memory_, &attr), "query a buffer");
-  base_ = static_cast<std::byte*>(attr.address);
+  length_ = std::max<size_t>(slots * slot_size_, 1);
+  if (context != nullptr) {
+    memory_ = allocate(context, length_, params.map_nonblock ? UCP_MEM_MAP_NONBLOCK : 0);
+    base_ = start_of(memory_);
+  } else {
+    ordinary_ = ucs::Mapping(nullptr, length_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+    base_ = ordinary_.get<std::byte>();
+  }
   // Untouched pages would all be the kernel's one zero page, which is faster to read than real data.
-  std::memset(base_, 0, map.length);
+  std::memset(base_, 0, length_);
 
   for (size_t slot = 0; slot < slots; ++slot) {
     std::byte* next = start(slot);
@@ -61,15 +60,8 @@ Buffer::Buffer(ucp_context_h context, const Params& params, bool iov)
   }
 }
 
-Buffer::~Buffer() { ucp_mem_unmap(context_, memory_); }
-
-std::string Buffer::pack_key() const {
-  void* bytes = nullptr;
-  size_t size = 0;
-  check(ucp_rkey_pack(context_, memory_, &bytes, &size), "pack a remote key");
-  std::string key(static_cast<const char*>(bytes), size);
-  ucp_rkey_buffer_release(bytes);
-  return key;
+Buffer::~Buffer() {
+  if (memory_ != nullptr) ucp_mem_unmap(context_, memory_);
 }
 
 void Buffer::store(size_t slot, Bytes message) {

@@ -9,11 +9,13 @@
 
 #include "tools/perftest/params.h"
 #include "tools/perftest/payload.h"
+#include "ucs/sys/mapping.h"
 
 namespace tools::perftest {
 
 class Buffer {
  public:
+  // Without a context, the memory is ordinary.
   Buffer(ucp_context_h context, const Params& params, bool iov);
   Buffer(const Buffer&) = delete;
   ~Buffer();
@@ -24,7 +26,8 @@ class Buffer {
   const ucp_request_param_t& param() const { return param_; }
 
   std::byte* start(size_t slot) const { return base_ + slot * slot_size_; }
-  std::string pack_key() const;
+  Bytes whole() const { return {base_, length_}; }
+  std::string pack_key() const { return key_of(context_, memory_); }
 
   // Copies a whole message into a slot.
   void store(size_t slot, Bytes message);
@@ -37,6 +40,8 @@ class Buffer {
 
   ucp_context_h context_;
   ucp_mem_h memory_ = nullptr;
+  ucs::Mapping ordinary_;
+  size_t length_ = 0;
   bool iov_;
   size_t count_;
   size_t slot_size_ = 0;

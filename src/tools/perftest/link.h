@@ -1,16 +1,11 @@
-// What one thread measures with: a worker, its endpoint to the peer's matching thread, and two buffers.
+// What one thread measures with: two buffers, and a connection to the peer's matching thread.
 #pragma once
 
-#include <memory>
-#include <string>
-
-#include "tools/common/handles.h"
+#include "tools/common/error.h"
 #include "tools/perftest/buffer.h"
-#include "tools/perftest/options.h"
+#include "tools/perftest/meter.h"
 
 namespace tools::perftest {
-
-uint64_t features_for(const Params& params);
 
 // The client starts each operation and the server answers. A process that talks to itself does both.
 struct Role {
@@ -18,70 +13,55 @@ struct Role {
   bool server;
 };
 
+struct Pass;
+
 class Link {
  public:
-  Link(ucp_context_h context, const Params& params);
+  virtual ~Link() = default;
 
   // What the peer's link needs in order to connect to this one.
-  Words describe();
-  void connect(const Words& peer);
+  virtual Words describe() = 0;
+  virtual void connect(const Words& peer) = 0;
+  // Called, between calls of progress(), until it returns true.
+  virtual bool close() = 0;
 
-  // Starts to close the endpoint, and returns the request, if there is one, that says when that is done.
-  void* close();
+  virtual Figures run(const Pass& pass) = 0;
+  // Such as "tcp/eth0".
+  virtual std::string transports() const = 0;
 
-  ucp_worker_h worker() const { return worker_.get(); }
-  ucp_ep_h endpoint() const { return endpoint_; }
-  Buffer& outgoing() { return outgoing_; }
-  Buffer& incoming() { return incoming_; }
+  virtual void progress() = 0;
+  // One turn of a loop that waits for the peer to change this byte.
+  virtual void watch(uint8_t* /*byte*/) { progress(); }
+  // Returns once every one-sided operation has taken effect.
+  virtual void flush() = 0;
 
-  // The buffer that the peer's one-sided operations reach here, and the way to reach the peer's.
-  Buffer& exposed() { return params_.test->operation == Operation::kGet ? outgoing_ : incoming_; }
-  uint64_t remote_address() const { return remote_address_; }
-  ucp_rkey_h remote_key() const { return remote_key_.get(); }
-
-  std::string transports() const { return transports_of(endpoint_); }
-
-  void wait_until(auto done) {
-    for (bool idle = false; !done(); idle = ucp_worker_progress(worker()) == 0) {
-      if (idle && params_.sleep) {
-        check(ucp_worker_wait(worker()), "wait for events");
-      }
-    }
-  }
-
-  // Takes the result of a non-blocking call through to success.
-  void complete(ucs_status_ptr_t request, const char* action) {
-    if (request == nullptr) {
-      return;
-    }
-    ucs_status_t status = UCS_PTR_STATUS(request);
-    if (status == UCS_INPROGRESS) {
-      wait_until([&] { return (status = ucp_request_check_status(request)) != UCS_INPROGRESS; });
-      ucp_request_free(request);
-    }
-    check(status, action);
-  }
-
-  void flush();
-
-  // An empty message through UCP itself, which unlike the control socket is quick enough to be timed.
-  void notify();
-  void await();
+  // An empty message through the connection itself, which unlike the control socket is quick enough to be timed.
+  virtual void notify() = 0;
+  virtual void await() = 0;
 
   // Returns once both sides have called it.
-  void meet();
+  void meet() {
+    notify();
+    await();
+  }
+
+  const Params& params() const { return params_; }
+  Buffer& outgoing() { return outgoing_; }
+  Buffer& incoming() { return incoming_; }
+  // The buffer that the peer's one-sided operations reach here.
+  Buffer& exposed() { return params_.test->operation == Operation::kGet ? outgoing_ : incoming_; }
+
+ protected:
+  // The far side of a put or a get is always contiguous.
+  Link(ucp_context_h context, const Params& params)
+      : params_(params),
+        outgoing_(context, params, params.send_iov && params.test->operation != Operation::kGet),
+        incoming_(context, params, params.receive_iov && params.test->operation != Operation::kPut) {}
 
  private:
-  static void on_error(void* self, ucp_ep_h endpoint, ucs_status_t status);
-
   const Params& params_;
-  // Destroyed last, since a worker may use them until it is gone.
   Buffer outgoing_;
   Buffer incoming_;
-  Worker worker_;
-  std::unique_ptr<ucp_rkey, Deleter<ucp_rkey_destroy>> remote_key_;
-  ucp_ep_h endpoint_ = nullptr;
-  uint64_t remote_address_ = 0;
 };
 
 }  // namespace tools::perftest

@@ -1,14 +1,9 @@
 // ucx_perftest: decides which side this process is, or starts both.
 #include <sched.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <array>
-#include <cstdio>
 #include <cstdlib>
 
-#include "tools/common/error.h"
+#include "tools/perftest/meeting.h"
 #include "tools/perftest/session.h"
 
 namespace tools::perftest {
@@ -32,7 +27,6 @@ std::vector<unsigned> choose_cpus(const Plan& plan) {
   return cpus.size() == wanted ? cpus : std::vector<unsigned>{};
 }
 
-// Forks before UCP is first used, so the two processes share nothing that separate commands would not.
 int run_both_sides(Options options, const Plan& plan) {
   if (options.cpus.size() % 2 != 0) {
     throw UsageError("-c: with --local, give the client's processors and then as many for the server, such as -c 0,1");
@@ -40,29 +34,16 @@ int run_both_sides(Options options, const Plan& plan) {
   if (options.cpus.empty()) {
     options.cpus = choose_cpus(plan);
   }
-  std::array<int, 2> sockets{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
-    fail_errno("make a socket pair");
-  }
-  const pid_t server = fork();
-  if (server < 0) {
-    fail_errno("start the server");
-  }
-  const bool is_server = server == 0;
-  close(sockets[is_server ? 0 : 1]);
-  Channel channel({sockets[is_server ? 1 : 0], "open a socket"}, is_server ? "" : "the server process");
+  Partner server = fork_partner("the server process");
   const auto middle = options.cpus.begin() + std::ssize(options.cpus) / 2;
-  if (is_server) {
+  if (server.child == 0) {
     options.cpus.erase(options.cpus.begin(), middle);
-    run_server(options, channel);
+    run_server(options, server.channel);
     return EXIT_SUCCESS;
   }
   options.cpus.erase(middle, options.cpus.end());
-  run_client(options, plan, &channel);
-  int status = 0;
-  if (waitpid(server, &status, 0) == server && status != 0) {
-    fail("the server process failed while closing down");
-  }
+  run_client(options, plan, &server.channel);
+  server.join();
   return EXIT_SUCCESS;
 }
 
@@ -76,11 +57,11 @@ int run(const Words& words) {
   if (options.loopback) {
     run_client(options, make_plan(options), nullptr);
   } else if (options.server.empty()) {
-    Channel channel = Channel::accept(options);
+    Channel channel = accept_client(options);
     run_server(options, channel);
   } else {
     const Plan plan = make_plan(options);
-    Channel channel = Channel::connect(options);
+    Channel channel = call_server(options);
     run_client(options, plan, &channel);
   }
   return EXIT_SUCCESS;

@@ -11,9 +11,10 @@ namespace tools::perftest {
 // Times are in seconds for one message.
 struct Figures {
   uint64_t iterations = 0;
-  double percentile = 0;
-  double average = 0;  // Since the previous report.
-  double overall = 0;  // Since the start.
+  std::vector<double> percentiles;  // One for each rank.
+  double average = 0;               // Since the previous report.
+  double overall = 0;               // Since the start.
+  double elapsed = 0;               // For all of them.
 };
 
 class Meter {
@@ -22,7 +23,7 @@ class Meter {
 
   // Starts the clock. A sample is the mean of `stride` iterations, each of `messages` messages. `listener`, if there
   // is one, is called about once a second.
-  Meter(unsigned messages, unsigned stride, double rank, Listener listener);
+  Meter(unsigned messages, unsigned stride, std::vector<double> ranks, Listener listener);
 
   // The stride at which reading the clock costs little beside iterations that take `seconds` each.
   static unsigned stride_for(double seconds);
@@ -51,9 +52,9 @@ class Meter {
   unsigned messages_;
   unsigned stride_;
   unsigned countdown_;
-  double rank_;
+  std::vector<double> ranks_;
   Listener listener_;
-  std::vector<float> samples_;  // A ring of the latest.
+  std::vector<uint64_t> histogram_;
   uint64_t sample_count_ = 0;
   Mark start_;
   Mark reported_;

@@ -7,6 +7,8 @@
 #include <algorithm>
 
 #include "tools/common/arguments.h"
+#include "ucs/config/text.h"
+#include "ucs/config/value.h"
 
 namespace tools::perftest {
 namespace {
@@ -28,13 +30,17 @@ std::pair<std::string, std::string> to_sides(const std::string& text, const char
 
 const Test* to_test(const std::string& name) {
   std::vector<std::string_view> names;
-  for (const Test& test : kTests) {
-    if (test.name == "ucp_" + name) {
-      throw UsageError(fmt::format("{} tests a bare transport, which this tool cannot do; try {}", name, test.name));
-    }
-    names.push_back(test.name);
-  }
+  for (const Test& test : kTests) names.push_back(test.name);
   return &kTests.at(to_choice(name, names));
+}
+
+std::string to_transport(const std::string& text) {
+  try {
+    ucs::value::parse_transports(text);
+    return text;
+  } catch (const ucs::value::BadValue& bad) {
+    throw UsageError(bad.what());
+  }
 }
 
 std::vector<size_t> to_pieces(const std::string& text) {
@@ -71,9 +77,6 @@ void add_refusals(Arguments& app) {
       app.value(name, "", "", [=](auto&) { throw UsageError(reason); });
     }
   };
-  refuse({"-x", "-d", "-W", "-A"},
-         "this is for tests of a bare transport, which this tool cannot do; "
-         "choose transports and devices with UCX_TLS and UCX_NET_DEVICES");
   refuse({"-a", "-L", "-F", "-Y"}, "tests that run on an accelerator are not supported");
   refuse({"-g,--daemon-local", "-G,--daemon-remote"}, "offload to a DPU daemon is not supported");
   refuse({"-K"}, "set-up over InfiniBand management datagrams is not supported; give the server's host name");
@@ -96,15 +99,26 @@ void add_test_options(Arguments& app, Params& p) {
   app.value("-M", "MODE", "The workers' thread mode: single (default), serialized or multi", [&](auto& v) {
     p.thread_mode = static_cast<ucs_thread_mode_t>(to_choice(v, {"single", "serialized", "multi"}));
   });
-  app.value("-D", "SEND[,RECV]", "Datatypes: contig (default) or iov", [&](auto& v) {
-    const auto [send, receive] = to_sides(v, "contig");
-    p.send_iov = to_choice(send, {"contig", "iov"}) == 1;
-    p.receive_iov = to_choice(receive, {"contig", "iov"}) == 1;
-  });
+  app.value("-x", "TRANSPORT", "The transport, in place of UCX_TLS", [&](auto& v) { p.transport = to_transport(v); });
+  app.value("-d", "DEVICE", "The device, in place of UCX_NET_DEVICES", [&](auto& v) { p.device = v; });
+  app.value("-D", "SEND[,RECV]", "UCP: contig (default) or iov. Transports: short (default), shortiov, bcopy or zcopy",
+            [&](auto& v) {
+              const auto [send, receive] = to_sides(v, "contig");
+              const size_t choice = to_choice(send, {"short", "bcopy", "zcopy", "shortiov", "contig", "iov"});
+              p.layout = choice < kLayoutNames.size() ? static_cast<Layout>(choice) : Layout::kShort;
+              p.send_iov = choice == 5;
+              p.receive_iov = to_choice(receive, {"contig", "iov"}) == 1;
+            });
+  app.value("-W", "COUNT", "am_bw: messages that may be unacknowledged (0: as many as the transport takes)",
+            [&](auto& v) { p.flow_window = to_number(v, 0, kMaxWindow); });
+  app.value("-A", "MODE", "Background progress: thread_spinlock and thread_mutex both mean the service thread",
+            [](auto& v) {
+              to_choice(v, {"thread", "thread_spinlock", "thread_mutex"});
+            });
   app.value("-i", "SIZE", "Distance between the starts of iov pieces (0: adjacent)",
             [&](auto& v) { p.piece_stride = to_size(v); });
   app.value("-m", "SEND[,RECV]", "Memory types: only host", [](auto& v) {
-    if (const auto [send, receive] = to_sides(v, "host"); send != "host" || receive != "host") {
+    if (const auto [send, receive] = to_sides(ucs::text::to_lower(v), "host"); send != "host" || receive != "host") {
       throw UsageError(fmt::format("only host memory is supported, not '{}'", v));
     }
   });
@@ -115,7 +129,7 @@ void add_test_options(Arguments& app, Params& p) {
   app.value("-r", "MODE", "Streams: recv (default) copies, recv_data reads in place", [&](auto& v) {
     p.stream_in_place = to_choice(v, {"recv", "recv_data"}) == 1;
   });
-  app.value("-H", "SIZE", "Active messages: header size, on top of -s (0)",
+  app.value("-H", "SIZE", "Active messages: header size (0), on top of -s for UCP and part of it for transports",
             [&](auto& v) { p.am_header_size = to_size(v); });
   app.flag("-y", p.am_copy, "Active messages: copy eager payloads out in the handler");
   app.flag("-o", p.idle_server, "One-sided tests: the server makes no progress");
@@ -127,7 +141,7 @@ void add_test_options(Arguments& app, Params& p) {
   add_refusals(app);
 }
 
-void add_process_options(Arguments& app, Options& o, bool& quiet) {
+void add_process_options(Arguments& app, Options& o, bool& csv, bool& json, bool& quiet) {
   app.value("server", "HOST", "The server's host name or address; without one, be the server",
             [&](auto& v) { o.server = v; });
   app.group("Set-up");
@@ -150,10 +164,14 @@ void add_process_options(Arguments& app, Options& o, bool& quiet) {
 
   app.group("Output");
   app.flag("-f", o.format.final_only, "Print only the final figures");
-  app.flag("-v", o.format.csv, "Print CSV");
+  app.flag("-v", csv, "Print CSV");
+  app.flag("--json", json, "Print the final figures as JSON, one object to a line");
   app.flag("-N", o.format.group_digits, "Separate thousands in the table");
   app.flag("-X", o.format.show_transports, "Add the transports in use to the final figures");
-  app.value("-R", "RANK", "The percentile to print (50)", [&](auto& v) { o.format.percentile = to_real(v, 0, 100); });
+  app.value("-R", "RANK,...", "The percentiles to print (50; with --json also 90, 99, 99.9 and 100)", [&](auto& v) {
+    o.format.ranks.clear();
+    for (const std::string& rank : split(v, ',')) o.format.ranks.push_back(to_real(rank, 0, 100));
+  });
   app.flag("-q", quiet, "Print no errors once the options are read");
 }
 
@@ -180,27 +198,33 @@ void check_combination(const Params& p) {
   require(!(polls_memory || test.operation == Operation::kStream) || p.size() > 0, "a size (-s) of at least 1");
   require(!(polls_memory || test.is_atomic()) || !(p.send_iov || p.receive_iov), "contiguous data (-D contig)");
   require(test.has_passive_server() || !p.idle_server, "the server to make progress, so -o does not apply");
+  require(!test.bare || !(p.send_iov || p.receive_iov || p.sleep), "contiguous data (-D) and polling (-E)");
+  require(!test.bare || p.am_header_size <= p.size(), "a header (-H) that fits in the size (-s)");
+  require(!test.bare || !test.is_atomic() || !p.idle_server, "the server to carry out atomics, so -o does not apply");
   require(p.piece_stride == 0 || p.piece_stride >= *std::max_element(p.pieces.begin(), p.pieces.end()),
           "a distance (-i) that is no less than the largest piece (-s)");
 }
 
 std::string list_tests() {
-  std::string text = "Tests:\n";
-  for (const Test& test : kTests) {
-    text += fmt::format("  {:<28}{}\n", test.name, test.title);
+  std::string text;
+  for (const bool bare : {false, true}) {
+    text += bare ? "\nTests of a bare transport:\n" : "Tests through UCP:\n";
+    for (const Test& test : kTests) {
+      if (test.bare == bare) text += fmt::format("  {:<28}{}\n", test.name, test.title);
+    }
   }
-  return text + "\nChoose transports and devices with UCX_TLS and UCX_NET_DEVICES. See ucx_perftest(1).";
+  return text + "\nucx_info -d lists the transports and devices. See ucx_perftest(1).";
 }
 
 }  // namespace
 
 std::optional<Options> parse_command_line(const Words& words) {
   Options options;
-  Params unused;
-  bool quiet = false;
+  Params own;
+  bool csv = false, json = false, quiet = false;
   Arguments app("ucx_perftest", "Measures latency, bandwidth and message rate.", list_tests());
-  add_process_options(app, options, quiet);
-  add_test_options(app, unused);
+  add_process_options(app, options, csv, json, quiet);
+  add_test_options(app, own);
   if (!app.parse(words)) {
     return std::nullopt;
   }
@@ -208,6 +232,10 @@ std::optional<Options> parse_command_line(const Words& words) {
   if (int{options.local} + int{options.loopback} + int{!options.server.empty()} > 1) {
     throw UsageError("each of --local, -l and a server's name excludes the others");
   }
+  options.device = own.device;
+  if (csv && json) throw UsageError("-v and --json both choose the format; give only one");
+  options.format.style = json ? Style::kJson : csv ? Style::kCsv : Style::kTable;
+  if (json && !app.given("-R")) options.format.ranks = {50, 90, 99, 99.9, 100};
   if (!options.sweep.empty() && app.given("-s")) {
     throw UsageError("--sweep and -s both choose the size; give only one");
   }
@@ -228,6 +256,7 @@ Params parse_test(const Words& words) {
   if (params.window == 0) {
     params.window = params.test->default_window;
   }
+  if (params.test->name != "am_bw") params.flow_window = 0;
   return params;
 }
 

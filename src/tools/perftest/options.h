@@ -12,10 +12,12 @@
 
 namespace tools::perftest {
 
+enum class Style : uint8_t { kTable, kCsv, kJson };
+
 struct Format {
-  double percentile = 50;
+  Style style = Style::kTable;
+  std::vector<double> ranks{50};  // Of the percentiles.
   bool final_only = false;
-  bool csv = false;
   bool group_digits = false;
   bool show_transports = false;
 };
@@ -24,6 +26,7 @@ struct Format {
 struct Options {
   std::string server;  // Empty unless this is a client.
   std::string bind_address;
+  std::string device;  // A server's own -d, which wins over the client's.
   uint16_t port = 13337;
   bool ipv6 = false;
   bool loopback = false;

@@ -1,13 +1,13 @@
 // The tests that exist, and the parameters of one run of one of them.
 #pragma once
 
-#include <ucp/api/ucp.h>
-
 #include <array>
 #include <cstdint>
 #include <numeric>
 #include <string_view>
 #include <vector>
+
+#include "tools/common/handles.h"
 
 namespace tools::perftest {
 
@@ -19,12 +19,22 @@ enum class Pattern : uint8_t {
   kFetch,     // The client waits for a value from the server's memory.
 };
 
+// How a bare transport is given data.
+enum class Layout : uint8_t {
+  kShort,  // It copies a record from the user's buffer.
+  kBcopy,  // The user builds a record in the transport's buffer.
+  kZcopy,  // RDMA or a cross-process read if the lane has them, and otherwise bulk records.
+};
+
+inline constexpr auto kLayoutNames = std::to_array<std::string_view>({"short", "bcopy", "zcopy"});
+
 struct Test {
   std::string_view name;
   std::string_view title;
   Operation operation;
   Pattern pattern;
   unsigned default_window;
+  bool bare = false;  // It runs on a transport, without UCP.
 
   constexpr bool is_one_sided() const { return operation >= Operation::kPut; }
   constexpr bool is_atomic() const { return operation >= Operation::kAdd; }
@@ -47,6 +57,17 @@ inline constexpr auto kTests = std::to_array<Test>({
     {"ucp_fadd", "atomic fetch-and-add latency / bandwidth / rate", Operation::kFetchAdd, Pattern::kFetch, 1},
     {"ucp_swap", "atomic swap latency / bandwidth / rate", Operation::kSwap, Pattern::kFetch, 1},
     {"ucp_cswap", "atomic compare-and-swap latency / bandwidth / rate", Operation::kCompareSwap, Pattern::kFetch, 1},
+    {"am_lat", "active message latency", Operation::kAm, Pattern::kPingPong, 1, true},
+    {"am_bw", "active message bandwidth / message rate", Operation::kAm, Pattern::kOneWay, 1, true},
+    {"put_lat", "put latency", Operation::kPut, Pattern::kPingPong, 1, true},
+    {"put_bw", "put bandwidth / message rate", Operation::kPut, Pattern::kOneWay, 32, true},
+    {"get", "get latency / bandwidth / message rate", Operation::kGet, Pattern::kFetch, 1, true},
+    {"get_bw", "get bandwidth / message rate", Operation::kGet, Pattern::kFetch, 32, true},
+    {"add_lat", "atomic add latency", Operation::kAdd, Pattern::kPingPong, 1, true},
+    {"add_mr", "atomic add message rate", Operation::kAdd, Pattern::kOneWay, 1, true},
+    {"fadd", "atomic fetch-and-add latency / rate", Operation::kFetchAdd, Pattern::kFetch, 1, true},
+    {"swap", "atomic swap latency / rate", Operation::kSwap, Pattern::kFetch, 1, true},
+    {"cswap", "atomic compare-and-swap latency / rate", Operation::kCompareSwap, Pattern::kFetch, 1, true},
 });
 
 // What both sides must agree on. The client chooses all of it.
@@ -55,6 +76,9 @@ struct Params {
   std::vector<size_t> pieces{8};  // The sizes that make up one message.
   size_t piece_stride = 0;        // From the start of one piece to the next; 0 packs them.
   size_t am_header_size = 0;
+  std::string transport, device;  // Empty leaves them to the settings.
+  Layout layout = Layout::kShort;
+  unsigned flow_window = 0;
   uint64_t iterations = 1'000'000;
   uint64_t warmup = 0;
   unsigned window = 0;
@@ -75,6 +99,16 @@ struct Params {
   bool verify = false;
 
   size_t size() const { return std::reduce(pieces.begin(), pieces.end()); }
+  size_t slots() const { return verify ? window : 1; }
+  // UCX has also called that device memory0.
+  bool in_memory() const { return device.starts_with("memory"); }
+
+  std::vector<Setting> settings() const {
+    std::vector<Setting> changes;
+    if (!transport.empty()) changes.push_back({"TLS", transport});
+    if (!device.empty() && !in_memory()) changes.push_back({"NET_DEVICES", device});
+    return changes;
+  }
 };
 
 }  // namespace tools::perftest

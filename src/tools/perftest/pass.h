@@ -8,7 +8,6 @@
 #pragma once
 
 #include "tools/perftest/link.h"
-#include "tools/perftest/meter.h"
 
 namespace tools::perftest {
 
@@ -19,24 +18,22 @@ struct Pass {
   uint64_t iterations;
   const Payload* payload = nullptr;  // Set when verifying.
   unsigned stride = 1;
-  double rank = 50;
+  std::vector<double> ranks = {50};
   Meter::Listener listener = {};
 
   // Runs `loop(meter)` from the moment that both sides are ready.
   Figures time(auto loop) const {
     const bool round_trips = params.test->pattern == Pattern::kPingPong && role.client != role.server;
     link.meet();
-    Meter meter(round_trips ? 2 : 1, stride, rank, listener);
+    Meter meter(round_trips ? 2 : 1, stride, ranks, listener);
     loop(meter);
     return meter.finish();
   }
 };
 
-Figures run_messages(const Pass& pass);
-Figures run_one_sided(const Pass& pass);
-
 template <typename Driver>
-Figures ping_pong(const Pass& pass, Driver& driver) {
+Figures ping_pong(const Pass& pass) {
+  Driver driver(pass);
   const auto receive = [&] {
     driver.receive();
     driver.received();
@@ -54,6 +51,36 @@ Figures ping_pong(const Pass& pass, Driver& driver) {
     }
     driver.sent();
   });
+}
+
+// The clock runs until the server says that everything has arrived, so that data left in queues does not count.
+template <typename Driver>
+Figures stream_of_messages(const Pass& pass) {
+  Driver driver(pass);
+  return pass.time([&](Meter& meter) {
+    for (uint64_t i = 0; i < pass.iterations; ++i) {
+      if (pass.role.client) {
+        driver.send();
+        meter.tick();
+      }
+      if (pass.role.server) {
+        driver.receive();
+      }
+    }
+    driver.received();
+    driver.sent();
+    if (pass.role.server) {
+      pass.link.notify();
+    }
+    if (pass.role.client) {
+      pass.link.await();
+    }
+  });
+}
+
+template <typename Driver>
+Figures run_two_sided(const Pass& pass) {
+  return pass.params.test->pattern == Pattern::kPingPong ? ping_pong<Driver>(pass) : stream_of_messages<Driver>(pass);
 }
 
 }  // namespace tools::perftest

@@ -4,30 +4,16 @@
 #include <fmt/core.h>
 #include <sched.h>
 
-#include <deque>
 #include <latch>
 #include <optional>
 
+#include "tools/perftest/lane_link.h"
 #include "tools/perftest/pass.h"
 #include "tools/perftest/report.h"
+#include "tools/perftest/ucp_link.h"
 
 namespace tools::perftest {
 namespace {
-
-void send_words(Channel& channel, const Words& words) {
-  channel.send(std::to_string(words.size()));
-  for (const std::string& word : words) {
-    channel.send(word);
-  }
-}
-
-Words receive_words(Channel& channel) {
-  Words words;
-  for (size_t count = std::stoul(channel.receive()); count > 0; --count) {
-    words.push_back(channel.receive());
-  }
-  return words;
-}
 
 void pin_this_thread(std::span<const unsigned> cpus) {
   cpu_set_t set;
@@ -66,26 +52,30 @@ class Session {
     if (params_.verify) {
       verify();
     }
-    const bool show_transports = report_ != nullptr && report_->format().show_transports;
-    const std::string note = show_transports ? links_.front().transports() : "";
+    const std::string transports = report_ != nullptr ? links_.front()->transports() : "";
     close();
     // Neither side may hang up while the other still takes that for a failure.
     watch.reset();
     barrier();
     if (report_ != nullptr) {
-      report_->finish(job_, figures, note);
+      report_->finish(job_, figures, transports);
     }
   }
 
  private:
   void connect() {
-    context_ = make_context(features_for(params_));
+    if (!params_.test->bare) context_ = make_context(features_for(params_), params_.settings());
     for (unsigned i = 0; i < params_.threads; ++i) {
-      Link& link = links_.emplace_back(context_.get(), params_);
+      if (context_) {
+        links_.push_back(std::make_unique<UcpLink>(context_.get(), params_));
+      } else {
+        links_.push_back(std::make_unique<LaneLink>(params_, role_));
+      }
+      Link& link = *links_.back();
       Words description = link.describe();
       if (channel_ != nullptr) {
-        send_words(*channel_, description);
-        description = receive_words(*channel_);
+        channel_->send(description);
+        description = channel_->receive();
       }
       link.connect(description);
     }
@@ -98,21 +88,16 @@ class Session {
     on_each_link([&](Link& link, unsigned thread) {
       link.flush();  // Finishes connecting.
       Pass pass{link, params_, role_, params_.warmup};
-      const Figures warmup = run_pass(pass);
+      pass.listener = listener("warming up", thread, params_.warmup);
+      const Figures warmup = link.run(pass);
       pass.iterations = params_.iterations;
-      if (params_.test->pattern != Pattern::kPingPong) {
-        pass.stride = Meter::stride_for(warmup.percentile);
-      }
-      if (report_ != nullptr) {
-        pass.rank = report_->format().percentile;
-        if (!report_->format().final_only) {
-          pass.listener = [this, thread](const Figures& so_far) { report_->interim(job_, thread, so_far); };
-        }
-      }
+      pass.listener = listener(nullptr, thread, params_.iterations);
+      if (params_.test->pattern != Pattern::kPingPong) pass.stride = Meter::stride_for(warmup.percentiles.front());
+      if (report_ != nullptr) pass.ranks = report_->format().ranks;
       // Rates are added up, so threads must run at the same time.
       link.meet();
       warm.arrive_and_wait();
-      figures[thread] = run_pass(pass);
+      figures[thread] = link.run(pass);
       if (!params_.idle_server) {
         link.meet();  // Keeps a passive server making progress to the end.
       }
@@ -125,36 +110,32 @@ class Session {
 
   void verify() {
     const Payload payload(std::max(params_.size(), params_.am_header_size));
-    on_each_link([&](Link& link, unsigned /*thread*/) {
-      run_pass({link, params_, role_, params_.iterations, &payload});
+    on_each_link([&](Link& link, unsigned thread) {
+      Pass pass{link, params_, role_, params_.iterations, &payload};
+      pass.listener = listener("verifying", thread, pass.iterations);
+      link.run(pass);
     });
   }
 
   void close() {
     barrier();
-    std::vector<void*> requests;
-    for (Link& link : links_) {
-      requests.push_back(link.close());
-    }
-    for (void* request : requests) {
-      if (request != nullptr) {
-        while (ucp_request_check_status(request) == UCS_INPROGRESS) {
-          progress();
-        }
-        ucp_request_free(request);
-      }
-    }
+    while (!std::ranges::all_of(links_, &Link::close)) progress();
     barrier();
   }
 
-  Figures run_pass(const Pass& pass) const {
-    return params_.test->is_one_sided() ? run_one_sided(pass) : run_messages(pass);
+  // `stage` is null for the timed pass.
+  Meter::Listener listener(const char* stage, unsigned thread, uint64_t iterations) const {
+    if (report_ == nullptr) return {};
+    return [=, this](const Figures& so_far) {
+      if (stage == nullptr) report_->interim(job_, thread, so_far);
+      if (thread == 0) report_->progress(job_, stage != nullptr ? stage : "timing", so_far, iterations);
+    };
   }
 
   void on_each_link(const std::function<void(Link&, unsigned)>& body) {
     const auto pinned = [&](unsigned thread) {
       pin_this_thread(cpus_.empty() ? cpus_ : cpus_.subspan(thread, 1));
-      body(links_[thread], thread);
+      body(*links_[thread], thread);
     };
     std::vector<std::jthread> others;
     for (unsigned thread = 1; thread < links_.size(); ++thread) {
@@ -164,9 +145,7 @@ class Session {
   }
 
   void progress() {
-    for (const Link& link : links_) {
-      ucp_worker_progress(link.worker());
-    }
+    for (const auto& link : links_) link->progress();
   }
 
   void barrier() {
@@ -182,30 +161,31 @@ class Session {
   const Report* report_;
   Role role_;
   Context context_;
-  std::deque<Link> links_;
+  std::vector<std::unique_ptr<Link>> links_;
 };
 
 }  // namespace
 
 void run_client(const Options& options, const Plan& plan, Channel* channel) {
-  if (options.server.empty() && plan.columns.empty() && !options.format.csv) {
+  if (options.server.empty() && plan.columns.empty() && options.format.style == Style::kTable) {
     print_description(plan.jobs.front().params, false);
   }
   const Report report(options.format, plan);
   for (const Job& job : plan.jobs) {
     if (channel != nullptr) {
-      send_words(*channel, job.words);
+      channel->send(job.words);
     }
     report.begin(job);
     Session(job, options.cpus, channel, &report).run();
   }
   if (channel != nullptr) {
-    send_words(*channel, {});
+    channel->send({});
   }
 }
 
 void run_server(const Options& options, Channel& channel) {
-  for (Words words; !(words = receive_words(channel)).empty();) {
+  for (Words words; !(words = channel.receive()).empty();) {
+    if (!options.device.empty() && !options.local) words.insert(words.end(), {"-d", options.device});
     const Job job{{}, words, parse_test(words)};
     if (!options.local) {
       print_description(job.params, true);

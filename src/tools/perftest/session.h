@@ -1,7 +1,7 @@
 // Takes one side through its tests: connecting, the passes of each thread, and closing.
 #pragma once
 
-#include "tools/perftest/channel.h"
+#include "tools/common/channel.h"
 #include "tools/perftest/plan.h"
 
 namespace tools::perftest {

@@ -3,13 +3,13 @@
 
 #include <vector>
 
-#include "tools/perftest/link.h"
+#include "tools/perftest/ucp_link.h"
 
 namespace tools::perftest {
 
 class Window {
  public:
-  Window(Link& link, size_t size, const char* action) : link_(link), action_(action), requests_(size) {}
+  Window(UcpLink& link, size_t size, const char* action) : link_(link), action_(action), requests_(size) {}
 
   // Makes room, then calls `post(slot, sequence)`, which returns a status pointer. No other operation in flight has
   // the same slot. `retired(slot, sequence)` is told of an operation that had to finish first.
@@ -46,7 +46,7 @@ class Window {
 
   void advance(size_t& slot) const { slot = slot + 1 == requests_.size() ? 0 : slot + 1; }
 
-  Link& link_;
+  UcpLink& link_;
   const char* action_;
   std::vector<void*> requests_;
   size_t head_ = 0;

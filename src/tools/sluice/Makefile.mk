@@ -7,7 +7,11 @@ else
 src_tools_sluice_sluice_SOURCES = $(COMMAND_FILES)
 endif
 
-dist_man_MANS += src/tools/sluice/sluice.1
+dist_man_MANS += src/tools/sluice/sluice.1 src/tools/sluice/sluice-doctor.1 src/tools/sluice/sluice-run.1
 COMMAND_FILES = \
 	src/tools/sluice/commands.h \
-	src/tools/sluice/main.cc
+	src/tools/sluice/doctor.cc \
+	src/tools/sluice/main.cc \
+	src/tools/sluice/run.cc \
+	src/tools/sluice/trial.cc \
+	src/tools/sluice/trial.h

@@ -3,4 +3,9 @@
 
 #include "tools/common/error.h"
 
-namespace tools {}  // namespace tools
+namespace tools {
+
+int run_command(const Words& words);
+int doctor_command(const Words& words);
+
+}  // namespace tools

@@ -15,7 +15,10 @@ struct Command {
   std::string_view summary;
 };
 
-const std::initializer_list<Command> kCommands{};
+const std::initializer_list<Command> kCommands{
+    {"run", run_command, "Run a program, or an MPI job, on Sluice"},
+    {"doctor", doctor_command, "Try each transport, and say what works and how to mend the rest"},
+};
 
 int dispatch(const Words& words) {
   std::vector<std::string_view> names;

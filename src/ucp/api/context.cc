@@ -2,6 +2,7 @@
 #include "ucp/api/shell.h"
 #include "ucp/core/config.h"
 #include "ucp/core/describe.h"
+#include "ucp/core/witness.h"
 
 using namespace ucp;
 
@@ -37,6 +38,7 @@ ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_ver
     }
     const ucp_config& chosen = config != nullptr ? *config : from_environment;
     *context_p = &Context::create(required(params, "params"), chosen.settings(), api_minor_version);
+    bear_witness<Use::kContext>();
     return UCS_OK;
   });
 }

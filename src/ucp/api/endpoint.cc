@@ -4,6 +4,7 @@
 #include "ucp/cm/conn_request.h"
 #include "ucp/core/describe.h"
 #include "ucp/core/flush.h"
+#include "ucp/core/witness.h"
 #include "ucp/wireup/route.h"
 
 using namespace ucp;
@@ -69,6 +70,7 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, u
     user.handles_errors = handles_errors(required(params, "params"));
     update(user, *params);
     *ep_p = &create(self, *params, std::move(user));
+    bear_witness<Use::kEndpoint>();
     return UCS_OK;
   });
 }

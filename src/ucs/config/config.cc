@@ -92,11 +92,13 @@ ucs_status_t Config::modify(std::string_view name, std::string_view value) noexc
   return fail(UCS_ERR_NO_MEMORY, "cannot change the setting {}: {}", name, e.what());
 }
 
-void Config::print(FILE* stream, const char* title, ucs_config_print_flags_t flags) const noexcept try {
+void Config::print(FILE* stream, const char* title, ucs_config_print_flags_t flags,
+                   std::string_view filter) const noexcept try {
   std::string out;
   if ((flags & UCS_CONFIG_PRINT_HEADER) != 0) out += fmt::format("#\n# {}\n#\n", title != nullptr ? title : "Settings");
   if ((flags & UCS_CONFIG_PRINT_CONFIG) != 0) {
     for (const Option& option : options()) {
+      if (fmt::format("UCX_{}", option.name).find(filter) == std::string::npos) continue;
       if ((flags & UCS_CONFIG_PRINT_DOC) != 0) out += fmt::format("\n# {}\n# syntax: {}\n", option.doc, option.syntax);
       const std::string value = option.format(settings_);
       const bool commented = (flags & UCS_CONFIG_PRINT_COMMENT_DEFAULT) != 0 && value == option.format(Settings{});

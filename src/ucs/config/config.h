@@ -19,8 +19,9 @@ class Config {
   /// error, so only a bad value for one of ours fails.
   [[nodiscard]] ucs_status_t modify(std::string_view name, std::string_view value) noexcept;
 
-  /// Writes what reads back as a configuration file. `title` may be null.
-  void print(FILE* stream, const char* title, ucs_config_print_flags_t flags) const noexcept;
+  /// Writes what reads back as a configuration file. `title` may be null. Only names that contain `filter` are written.
+  void print(FILE* stream, const char* title, ucs_config_print_flags_t flags,
+             std::string_view filter = {}) const noexcept;
 
   const Settings& settings() const { return settings_; }
 

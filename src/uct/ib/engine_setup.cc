@@ -48,6 +48,8 @@ std::vector<std::unique_ptr<Rail>> open_rails(const std::vector<std::string>& na
   }
   if (rails.empty()) throw ucs::Error(UCS_ERR_NO_DEVICE, "{}", failures);
   if (!failures.empty()) ucs::log::warn("going on with fewer RDMA ports: {}", failures);
+  if (must_be_frugal())
+    ucs::log::diag("a low locked-memory limit keeps RDMA queues short, and large buffers are copied");
   return rails;
 }
 

@@ -1,48 +1,19 @@
-// The drivers of the one-sided tests, and their verification: put, get and atomics.
+// The course of the one-sided tests and of their verification, over drivers of either kind of link.
+#pragma once
+
 #include <atomic>
 #include <cstring>
 
 #include "tools/perftest/pass.h"
-#include "tools/perftest/window.h"
 
 namespace tools::perftest {
-namespace {
-
-class Transfers {
- public:
-  explicit Transfers(const Pass& pass)
-      : link_(pass.link),
-        is_put_(pass.params.test->operation == Operation::kPut),
-        size_(pass.params.size()),
-        window_(link_, pass.params.window, is_put_ ? "put" : "get") {}
-
-  // Moves a slot to the same slot on the other side.
-  void send(size_t slot = 0) {
-    window_.add([&](size_t /*slot*/, uint64_t /*sequence*/) {
-      Buffer& local = is_put_ ? link_.outgoing() : link_.incoming();
-      const uint64_t address = link_.remote_address() + slot * size_;
-      return is_put_ ? ucp_put_nbx(link_.endpoint(), local.argument(slot), local.count(), address, link_.remote_key(),
-                                   &local.param())
-                     : ucp_get_nbx(link_.endpoint(), local.argument(slot), local.count(), address, link_.remote_key(),
-                                   &local.param());
-    });
-  }
-
-  void sent() { window_.drain(); }
-
- private:
-  Link& link_;
-  bool is_put_;
-  size_t size_;
-  Window window_;
-};
 
 // A ping-pong of puts, in which each side watches the last byte of its buffer change.
+template <typename Transfers>
 class PolledPuts {
  public:
   explicit PolledPuts(const Pass& pass)
       : link_(pass.link),
-        sleep_(pass.params.sleep),
         puts_(pass),
         outgoing_(last_byte(link_.outgoing(), pass.params)),
         incoming_(last_byte(link_.incoming(), pass.params)) {
@@ -59,9 +30,7 @@ class PolledPuts {
 
   void received() {
     while (std::atomic_ref(*incoming_).load(std::memory_order_acquire) != expected_) {
-      if (ucp_worker_progress(link_.worker()) == 0 && sleep_) {
-        ucp_worker_wait_mem(link_.worker(), incoming_);
-      }
+      link_.watch(incoming_);
     }
   }
 
@@ -76,63 +45,15 @@ class PolledPuts {
   }
 
   Link& link_;
-  bool sleep_;
   Transfers puts_;
   uint8_t* outgoing_;
   uint8_t* incoming_;
   uint8_t expected_ = 0;
 };
 
-template <typename Word>
-class Atomics {
- public:
-  explicit Atomics(const Pass& pass)
-      : link_(pass.link),
-        opcode_(opcode_for(pass.params.test->operation)),
-        replies_(pass.params.window),
-        window_(link_, pass.params.window, "perform an atomic operation") {
-    const bool fetches = pass.params.test->pattern == Pattern::kFetch;
-    param_.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | (fetches ? UCP_OP_ATTR_FIELD_REPLY_BUFFER : 0);
-    param_.datatype = ucp_dt_make_contig(sizeof(Word));
-  }
-
-  void send() {
-    window_.add([this](size_t slot, uint64_t /*sequence*/) { return post(kOne, replies_[slot]); });
-  }
-
-  void sent() { window_.drain(); }
-
-  // Performs one operation to its end. `reply` holds the new value for a compare-and-swap, and gets the old one.
-  void perform(const Word& operand, Word& reply) {
-    link_.complete(post(operand, reply), "perform an atomic operation");
-  }
-
- private:
-  static constexpr Word kOne = 1;
-
-  static ucp_atomic_op_t opcode_for(Operation operation) {
-    if (operation == Operation::kCompareSwap) {
-      return UCP_ATOMIC_OP_CSWAP;
-    }
-    return operation == Operation::kSwap ? UCP_ATOMIC_OP_SWAP : UCP_ATOMIC_OP_ADD;
-  }
-
-  ucs_status_ptr_t post(const Word& operand, Word& reply) {
-    param_.reply_buffer = &reply;
-    return ucp_atomic_op_nbx(link_.endpoint(), opcode_, &operand, 1, link_.remote_address(), link_.remote_key(),
-                             &param_);
-  }
-
-  Link& link_;
-  ucp_atomic_op_t opcode_;
-  ucp_request_param_t param_{};
-  std::vector<Word> replies_;
-  Window window_;
-};
-
 // The clock runs until a flush shows that everything has taken effect.
 template <typename Driver>
-Figures one_way(const Pass& pass) {
+Figures stream_of_accesses(const Pass& pass) {
   Driver driver(pass);
   return pass.time([&](Meter& meter) {
     if (pass.role.client) {
@@ -147,6 +68,7 @@ Figures one_way(const Pass& pass) {
 }
 
 // Goes a window at a time, since the side that owns the memory cannot see operations finish.
+template <typename Transfers>
 void verify_transfers(const Pass& pass) {
   Link& link = pass.link;
   Transfers transfers(pass);
@@ -173,11 +95,11 @@ void verify_transfers(const Pass& pass) {
 }
 
 // Both sides work out what the word should hold. The client checks each reply, and the server the final value.
-template <typename Word>
+template <typename Atomics, typename Word>
 void verify_atomics(const Pass& pass) {
   const Operation operation = pass.params.test->operation;
   const std::atomic_ref word(*reinterpret_cast<Word*>(pass.link.incoming().start(0)));
-  Atomics<Word> atomics(pass);
+  Atomics atomics(pass);
   pass.link.meet();
   word = 0;
   pass.link.meet();
@@ -205,30 +127,21 @@ void verify_atomics(const Pass& pass) {
   }
 }
 
-template <typename Word>
-Figures run_atomics(const Pass& pass) {
-  if (pass.payload == nullptr) {
-    return one_way<Atomics<Word>>(pass);
-  }
-  verify_atomics<Word>(pass);
-  return {};
-}
-
-}  // namespace
-
+template <typename Transfers, typename Atomics32, typename Atomics64>
 Figures run_one_sided(const Pass& pass) {
-  if (pass.params.test->is_atomic()) {
-    return pass.params.size() == sizeof(uint32_t) ? run_atomics<uint32_t>(pass) : run_atomics<uint64_t>(pass);
+  const Test& test = *pass.params.test;
+  const bool narrow = pass.params.size() == sizeof(uint32_t);
+  if (pass.payload == nullptr) {
+    if (test.is_atomic()) return narrow ? stream_of_accesses<Atomics32>(pass) : stream_of_accesses<Atomics64>(pass);
+    if (test.pattern == Pattern::kPingPong) return ping_pong<PolledPuts<Transfers>>(pass);
+    return stream_of_accesses<Transfers>(pass);
   }
-  if (pass.payload != nullptr) {
-    verify_transfers(pass);
-    return {};
+  if (test.is_atomic()) {
+    narrow ? verify_atomics<Atomics32, uint32_t>(pass) : verify_atomics<Atomics64, uint64_t>(pass);
+  } else {
+    verify_transfers<Transfers>(pass);
   }
-  if (pass.params.test->pattern == Pattern::kPingPong) {
-    PolledPuts driver(pass);
-    return ping_pong(pass, driver);
-  }
-  return one_way<Transfers>(pass);
+  return {};
 }
 
 }  // namespace tools::perftest

@@ -1,4 +1,4 @@
-// The drivers of the two-sided tests: tags, streams and active messages.
+// The drivers of UCP's two-sided tests: tags, streams and active messages.
 #include <deque>
 
 #include "tools/perftest/pass.h"
@@ -11,7 +11,7 @@ namespace {
 class Messages {
  public:
   explicit Messages(const Pass& pass)
-      : link_(pass.link),
+      : link_(static_cast<UcpLink&>(pass.link)),
         params_(pass.params),
         payload_(pass.payload),
         size_(params_.size()),
@@ -45,7 +45,7 @@ class Messages {
     ++skipped_;
   }
 
-  Link& link() const { return link_; }
+  UcpLink& link() const { return link_; }
   const Params& params() const { return params_; }
   const Payload* payload() const { return payload_; }
   size_t size() const { return size_; }
@@ -61,7 +61,7 @@ class Messages {
     }
   }
 
-  Link& link_;
+  UcpLink& link_;
   const Params& params_;
   const Payload* payload_;
   size_t size_;
@@ -242,46 +242,16 @@ class ActiveMessages : public Messages {
   uint64_t taken_ = 0;
 };
 
-// The clock runs until the server says that everything has arrived, so that data left in queues does not count.
-template <typename Driver>
-Figures one_way(const Pass& pass, Driver& driver) {
-  return pass.time([&](Meter& meter) {
-    for (uint64_t i = 0; i < pass.iterations; ++i) {
-      if (pass.role.client) {
-        driver.send();
-        meter.tick();
-      }
-      if (pass.role.server) {
-        driver.receive();
-      }
-    }
-    driver.received();
-    driver.sent();
-    if (pass.role.server) {
-      pass.link.notify();
-    }
-    if (pass.role.client) {
-      pass.link.await();
-    }
-  });
-}
-
-template <typename Driver>
-Figures run(const Pass& pass) {
-  Driver driver(pass);
-  return pass.params.test->pattern == Pattern::kPingPong ? ping_pong(pass, driver) : one_way(pass, driver);
-}
-
 }  // namespace
 
-Figures run_messages(const Pass& pass) {
+Figures run_ucp_messages(const Pass& pass) {
   switch (pass.params.test->operation) {
     case Operation::kAm:
-      return run<ActiveMessages>(pass);
+      return run_two_sided<ActiveMessages>(pass);
     case Operation::kStream:
-      return run<Stream>(pass);
+      return run_two_sided<Stream>(pass);
     default:
-      return run<Tags>(pass);
+      return run_two_sided<Tags>(pass);
   }
 }
 

@@ -1,5 +1,4 @@
-// Makes, connects and closes the UCP objects of a test.
-#include "tools/perftest/link.h"
+#include "tools/perftest/ucp_link.h"
 
 #include <utility>
 
@@ -30,27 +29,24 @@ uint64_t features_for(const Params& params) {
   return feature_for(params) | UCP_FEATURE_TAG | (params.wakeup || params.sleep ? UCP_FEATURE_WAKEUP : 0);
 }
 
-// The far side of a put or a get is always contiguous.
-Link::Link(ucp_context_h context, const Params& params)
-    : params_(params),
-      outgoing_(context, params, params.send_iov && params.test->operation != Operation::kGet),
-      incoming_(context, params, params.receive_iov && params.test->operation != Operation::kPut),
+UcpLink::UcpLink(ucp_context_h context, const Params& params)
+    : Link(context, params),
       // With several threads, each worker passes from the main thread to its own and back.
       worker_(make_worker(context, params.threads > 1 ? std::max(params.thread_mode, UCS_THREAD_MODE_SERIALIZED)
                                                       : params.thread_mode)) {}
 
-Words Link::describe() {
+Words UcpLink::describe() {
   Words words{address_of(worker())};
-  if (params_.test->is_one_sided()) {
+  if (params().test->is_one_sided()) {
     words.push_back(exposed().pack_key());
     words.push_back(std::to_string(reinterpret_cast<uintptr_t>(exposed().start(0))));
   }
   return words;
 }
 
-void Link::connect(const Words& peer) {
-  endpoint_ = connect_to(worker(), peer.at(0), {params_.error_handling ? on_error : nullptr, this});
-  if (params_.test->is_one_sided()) {
+void UcpLink::connect(const Words& peer) {
+  endpoint_ = connect_to(worker(), peer.at(0), {params().error_handling ? on_error : nullptr, this});
+  if (params().test->is_one_sided()) {
     ucp_rkey_h key = nullptr;
     check(ucp_ep_rkey_unpack(endpoint_, peer.at(1).data(), &key), "unpack the peer's key");
     remote_key_.reset(key);
@@ -58,28 +54,34 @@ void Link::connect(const Words& peer) {
   }
 }
 
-void* Link::close() {
+bool UcpLink::close() {
   remote_key_.reset();
   // An error here only means that the peer closed first.
-  ucs_status_ptr_t request = ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &kPlain);
-  return UCS_PTR_IS_PTR(request) ? request : nullptr;
+  if (endpoint_ != nullptr) closing_ = ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &kPlain);
+  if (!UCS_PTR_IS_PTR(closing_)) return true;
+  if (ucp_request_check_status(closing_) == UCS_INPROGRESS) return false;
+  ucp_request_free(std::exchange(closing_, nullptr));
+  return true;
 }
 
-void Link::flush() { complete(ucp_ep_flush_nbx(endpoint_, &kPlain), "flush"); }
+Figures UcpLink::run(const Pass& pass) {
+  return params().test->is_one_sided() ? run_ucp_accesses(pass) : run_ucp_messages(pass);
+}
 
-void Link::notify() { complete(ucp_tag_send_nbx(endpoint_, nullptr, 0, kNotifyTag, &kPlain), "notify the peer"); }
+void UcpLink::watch(uint8_t* byte) {
+  if (ucp_worker_progress(worker()) == 0 && params().sleep) ucp_worker_wait_mem(worker(), byte);
+}
 
-void Link::await() {
+void UcpLink::flush() { complete(ucp_ep_flush_nbx(endpoint_, &kPlain), "flush"); }
+
+void UcpLink::notify() { complete(ucp_tag_send_nbx(endpoint_, nullptr, 0, kNotifyTag, &kPlain), "notify the peer"); }
+
+void UcpLink::await() {
   complete(ucp_tag_recv_nbx(worker(), nullptr, 0, kNotifyTag, ~ucp_tag_t{0}, &kPlain), "wait for the peer");
 }
 
-void Link::meet() {
-  notify();
-  await();
-}
-
-void Link::on_error(void* self, ucp_ep_h /*endpoint*/, ucs_status_t status) {
-  if (static_cast<Link*>(self)->endpoint_ != nullptr) {
+void UcpLink::on_error(void* self, ucp_ep_h /*endpoint*/, ucs_status_t status) {
+  if (static_cast<UcpLink*>(self)->endpoint_ != nullptr) {
     fail_status("reach the peer", status);
   }
 }
