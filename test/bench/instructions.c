@@ -1,5 +1,6 @@
 /* Passes 8-byte tagged messages between two workers, for callgrind to count the calls: see count-instructions.
- * usage: instructions DEVICE DEVICE BURST. It uses only UCP's public interface, so it runs on UCX too. */
+ * usage: instructions DEVICE DEVICE BURST. A burst of 0 stands for idle progress calls between connected workers.
+ * It uses only UCP's public interface, so it runs on UCX too. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <ucp/api/ucp.h>
@@ -83,20 +84,25 @@ static void exchange(const Side* a, const Side* b, int burst, int messages) {
   }
 }
 
+static void idle(const Side* side, int calls) {
+  for (int i = 0; i < calls; ++i, ++progress_calls) ucp_worker_progress(side->worker);
+}
+
 int main(int argc, char** argv) {
-  const int burst = argc == 4 ? (int)strtol(argv[3], NULL, 10) : 0;
-  if (burst < 1 || burst > kMostInBurst || kMessages % (2 * burst) != 0) {
-    fprintf(stderr, "usage: instructions DEVICE DEVICE BURST, where BURST is a power of two up to %d\n", kMostInBurst);
+  const int burst = argc == 4 ? (int)strtol(argv[3], NULL, 10) : -1;
+  if (burst < 0 || burst > kMostInBurst || (burst & (burst - 1)) != 0) {
+    fprintf(stderr, "usage: instructions DEVICE DEVICE BURST, where BURST is 0 or a power of two up to %d\n", kMostInBurst);
     return 2;
   }
   Side a = open_side(argv[1]);
   Side b = open_side(argv[2]);
   connect_to(&a, &b);
   connect_to(&b, &a);
-  exchange(&a, &b, burst, kWarmUp);
+  exchange(&a, &b, burst != 0 ? burst : 1, kWarmUp);
+  idle(&a, kWarmUp);
   progress_calls = 0;
   CALLGRIND_START_INSTRUMENTATION;
-  exchange(&a, &b, burst, kMessages);
+  burst != 0 ? exchange(&a, &b, burst, kMessages) : idle(&a, kMessages);
   CALLGRIND_STOP_INSTRUMENTATION;
   printf("%d %lu\n", kMessages, progress_calls);
   close_side(&a);
