@@ -36,6 +36,7 @@ CORE_FILES += \
 	src/ucs/util/lasting_text.h \
 	src/ucs/util/list.h \
 	src/uct/lane.h \
+	src/uct/lookout.h \
 	src/uct/record_reader.h \
 	src/uct/registry.cc \
 	src/uct/registry.h \
@@ -50,6 +51,7 @@ CORE_FILES += \
 	src/uct/shm/lane.cc \
 	src/uct/shm/lane.h \
 	src/uct/shm/lane_setup.cc \
+	src/uct/shm/pacer.h \
 	src/uct/shm/poll_tuner.h \
 	src/uct/shm/reply_slot.h \
 	src/uct/shm/transport.cc \

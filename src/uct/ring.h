@@ -76,8 +76,8 @@ class RingCursor {
 
  protected:
   RingCursor() = default;
-  explicit RingCursor(Ring& ring)
-      : next_(ring.bytes.data()), ring_(&ring), to_position_(-reinterpret_cast<uintptr_t>(next_)) {}
+  RingCursor(Ring* ring, std::byte* start)
+      : next_(start), ring_(ring), to_position_(-reinterpret_cast<uintptr_t>(start)) {}
 
   size_t offset() const { return next_ - ring_->bytes.data(); }
   void move_to(size_t offset, bool ends_lap) {
@@ -96,7 +96,7 @@ class RingWriter : public RingCursor {
  public:
   // Belongs to no ring, and never has room.
   RingWriter() = default;
-  explicit RingWriter(Ring& ring) : RingCursor(ring) {}
+  explicit RingWriter(Ring& ring) : RingCursor(&ring, ring.bytes.data()) {}
 
   // The express way, which the lane's owner takes without calling the lane: where a payload shorter than
   // Ring::kLongRecord goes, or null if the lane must be asked.
@@ -123,12 +123,13 @@ class RingWriter : public RingCursor {
     detour_ = &detour;
   }
   void close_express_to_short_records() { express_end_ = next_; }
+  void close_express() { express_end_ = medium_end_ = next_; }
 
   // A closed writer has no room.
   void set_open(bool open) {
     open_ = open;
     limit_ = 0;
-    express_end_ = medium_end_ = next_;
+    close_express();
   }
   void lengthen_laps() { lap_ = Ring::kLongLap; }
   bool has_short_laps() const { return lap_ == Ring::kShortLap; }
@@ -150,7 +151,7 @@ class RingWriter : public RingCursor {
     const uint8_t prefix = prefix_for(room);
     const size_t end = Ring::after(record + prefix, size) - ring_->bytes.data();
     move_to(end, end >= lap_);
-    express_end_ = medium_end_ = next_;
+    close_express();
     publish(record, next_, Ring::Header(kind, mark, size, prefix, end >= lap_).bits(), word);
     if (size < Ring::kSpacedRecord) claim_lines(next_, size);
   }
@@ -184,8 +185,9 @@ class RingWriter : public RingCursor {
 
 class RingReader : public RingCursor {
  public:
-  RingReader() = default;
-  explicit RingReader(Ring& ring) : RingCursor(ring) {}
+  // Belongs to no ring, and never has a record.
+  RingReader() : RingCursor(nullptr, reinterpret_cast<std::byte*>(&no_header_)) {}
+  explicit RingReader(Ring& ring) : RingCursor(&ring, ring.bytes.data()) {}
 
   Ring::Header peek() const { return Ring::Header(Ring::header_at(next_).load(std::memory_order_acquire)); }
 
@@ -196,38 +198,52 @@ class RingReader : public RingCursor {
     __builtin_prefetch(Ring::after(next_ + header.prefix(), header.size()));  // The next header.
   }
 
-  // Hands the record that peek() saw, whose size the caller has checked, to `owner`.
-  void deliver(Ring::Header header, LaneOwner& owner) {
+  // Hands the record that peek() saw, whose size the caller has checked, to `owner`. Returns the memory that it took.
+  std::span<std::byte> deliver(Ring::Header header, LaneOwner& owner) {
     std::byte* record = next_;
     const size_t prefix = header.prefix() & ~7U;  // Whatever it says, headers stay aligned.
     const size_t end = Ring::after(record + prefix, header.size()) - ring_->bytes.data();
     move_to(end, header.ends_lap() || end >= Ring::kLongLap);  // Whatever the header says, it stays inside.
     owner.on_record(header.kind(), word_of(record), {record + prefix, header.size()});
+    return {record, prefix + header.size()};
   }
 
-  // Lets the owner take the run of short records with this mark that comes next. Tells whether it took any.
-  bool deliver_express(uint8_t mark, LaneOwner& owner) {
-    const std::byte* before = next_;
+  // Lets the owner take the run of short records with this mark that comes next. Returns the memory of those that it
+  // took.
+  std::span<std::byte> deliver_express(uint8_t mark, LaneOwner& owner) {
+    std::byte* const before = next_;
     express_end_ = ring_->bytes.data() + std::min(offset() + kExpressRun, Ring::kLongLap - 2 * Ring::kLongRecord);
     express_header_ = Ring::Header(0, mark, 0).bits();
     owner.on_express(*this);
-    return next_ != before;
+    return {before, next_};
   }
 
-  // For LaneOwner::on_express: gives `take` each record's word and payload for as long as the records
-  // are of this kind, have at most ucs::kShortCopy bytes, and it returns true.
+  // For LaneOwner::on_express: gives `take` each record's word and payload for as long as the records are of this
+  // kind, have at most ucs::kShortCopy bytes, and it returns true. It must not throw or ask the lane what has arrived.
   template <typename Take>
   [[gnu::always_inline]] void take_short(Kind kind, Take take) {
-    take_while<ucs::kShortCopy>(
-        UINT32_MAX,
-        express_header_ | kind, [&](Kind /*kind*/, uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
-          return take(word, payload);
+    const uint32_t expected = express_header_ | kind;
+    next_ = take_while<ucs::kShortCopy>(
+        UINT32_MAX, expected, [&](Kind /*kind*/, std::byte * record, size_t size) __attribute__((always_inline)) {
+          return take(word_of(record), ucs::Bytes(record + Ring::kPrefix, size));
         });
   }
-  // The same for records of any kind that are shorter than Ring::kLongRecord. `take` also gets the kind.
+  // The same for records of any kind that are shorter than Ring::kLongRecord. `take` also gets the kind, and may do
+  // anything.
   template <typename Take>
   [[gnu::always_inline]] void take_any(Take take) {
-    take_while<Ring::kLongRecord - 1>(UINT32_MAX << 8, express_header_, take);
+    next_ = take_while<Ring::kLongRecord - 1>(
+        UINT32_MAX << 8,
+        express_header_, [&](Kind kind, std::byte * record, size_t size) __attribute__((always_inline)) {
+          next_ = record;
+          return take(kind, word_of(record), ucs::Bytes(record + Ring::kPrefix, size));
+        });
+  }
+
+  // Stores into each cache line that ends within what was delivered, before that space is returned. See shm::Pacer.
+  static void soil(std::span<std::byte> delivered) {
+    const size_t to_line_end = ~reinterpret_cast<uintptr_t>(delivered.data()) % ucs::kCacheLine;
+    for (size_t at = to_line_end; at < delivered.size(); at += ucs::kCacheLine) delivered[at] = {};
   }
 
   // Tells whether the writer got any room back.
@@ -242,20 +258,26 @@ class RingReader : public RingCursor {
  private:
   static constexpr size_t kExpressRun = 4096;
 
-  // A header that matches is not zero, since it has a prefix.
+  // Returns where it stopped. A header that matches is not zero, since it has a prefix.
   template <size_t kMaxSize, typename Take>
-  [[gnu::always_inline]] void take_while(uint32_t mask, uint32_t expected, Take take) {
+  [[gnu::always_inline]] std::byte* take_while(uint32_t mask, uint32_t expected, Take take) {
     const std::byte* const end = express_end_;
-    for (std::byte* record = next_; record < end; next_ = record) {
-      const Ring::Header header(Ring::header_at(record).load(std::memory_order_acquire));
-      const size_t size = header.size();
-      if ((header.bits() & mask) != expected || size > kMaxSize) break;
-      if (!take(header.kind(), word_of(record), ucs::Bytes(record + Ring::kPrefix, size))) break;
-      record = Ring::after(record + Ring::kPrefix, size);
+    std::byte* record = next_;
+    for (Ring::Header header = peek(); (header.bits() & mask) == expected && header.size() <= kMaxSize;) {
+      // While the headers repeat, the processor need not wait for one to find the next.
+      const Ring::Header alike = header;
+      do {
+        if (record >= end || !take(alike.kind(), record, alike.size())) return record;
+        record = Ring::after(record + Ring::kPrefix, alike.size());
+        header = Ring::Header(Ring::header_at(record).load(std::memory_order_acquire));
+      } while (header.bits() == alike.bits());
     }
+    return record;
   }
 
   static uint64_t word_of(const std::byte* record) { return ucs::load<uint64_t>(record + sizeof(uint64_t)); }
+
+  static inline uint64_t no_header_ = 0;
 
   uint64_t returned_ = 0;
 };

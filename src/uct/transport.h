@@ -12,6 +12,8 @@
 
 namespace uct {
 
+struct Lookout;
+
 struct WorkerId {
   uint64_t uid;     // Random, and no secret.
   uint64_t secret;  // Known only to holders of the worker's address, who show it to connect.
@@ -75,6 +77,9 @@ class Transport : ucs::Pinned {
 
   // Returns how many things it did.
   virtual unsigned progress() = 0;
+
+  // Null unless its lanes can be watched without a call. It lasts as long as the transport.
+  virtual Lookout* lookout() { return nullptr; }
 
   // False if progress() has work. Otherwise, any later work makes a descriptor in the Reactor ready.
   [[nodiscard]] virtual bool arm() = 0;

@@ -9,17 +9,23 @@ void require_valid(unsigned id) {
   if (id > UINT16_MAX) throw ucs::Error(UCS_ERR_INVALID_PARAM, "id {} is over the limit of 65535", id);
 }
 
-uint64_t word_for(unsigned id, size_t header_length, uint32_t flags) {
-  return std::bit_cast<uint64_t>(wire::AmWord{static_cast<uint16_t>(id), (flags & UCP_AM_SEND_FLAG_REPLY) != 0,
-                                              static_cast<uint32_t>(header_length)});
+// A wire::AmWord, packed by arithmetic, which keeps it in a register.
+constexpr uint64_t word_for(unsigned id, size_t header_length, uint32_t flags) {
+  return id | uint64_t{(flags & UCP_AM_SEND_FLAG_REPLY) != 0} << 16 | header_length << 32;
 }
+static_assert(word_for(3, 5, UCP_AM_SEND_FLAG_REPLY) == std::bit_cast<uint64_t>(wire::AmWord{3, 1, 5}));
 
-bool send_with_header(uct::Lane& lane, uint64_t word, ucs::Bytes header, ucs::Bytes body) {
-  std::byte* record = lane.reserve(body.size() + header.size());
+[[gnu::always_inline]] inline bool send_with_header(Outbox& outbox, uint64_t word, ucs::Bytes header, ucs::Bytes body) {
+  const size_t size = body.size() + header.size();
+  const auto fill = [&](std::byte * to) __attribute__((always_inline)) {
+    ucs::copy(to, body);
+    ucs::copy(to + body.size(), header);
+  };
+  if (size < uct::Ring::kLongRecord && outbox.send_express(wire::kAm, word, size, fill)) return true;
+  std::byte* record = outbox.lane().reserve(size);
   if (record == nullptr) return false;
-  ucs::copy(record, body);
-  ucs::copy(record + body.size(), header);
-  lane.commit(wire::kAm, word, body.size() + header.size());
+  fill(record);
+  outbox.lane().commit(wire::kAm, word, size);
   return true;
 }
 
@@ -52,8 +58,8 @@ bool send_with_header(uct::Lane& lane, uint64_t word, ucs::Bytes header, ucs::By
       if (try_send(ep, UCP_FEATURE_AM, wire::kAm, word, buffer, count, param)) [[likely]]
         return nullptr;
     } else if (header != nullptr && header_length <= wire::kMaxAmHeader) {
-      const auto send = [&](const Outbox& outbox, size_t size) {
-        return send_with_header(outbox.lane(), word, ucs::bytes_at(header, header_length), ucs::bytes_at(buffer, size));
+      const auto send = [&](Outbox& outbox, size_t size) {
+        return send_with_header(outbox, word, ucs::bytes_at(header, header_length), ucs::bytes_at(buffer, size));
       };
       if (try_send(ep, UCP_FEATURE_AM, header_length, buffer, count, param, send)) return nullptr;
     }
@@ -66,6 +72,17 @@ ucs_status_t set_handler(Worker& worker, unsigned id, const ActiveMessages::Hand
   require_valid(id);
   worker.active_messages().set_handler(id, handler);
   return UCS_OK;
+}
+
+[[gnu::always_inline]] inline ucs_status_ptr_t send_am(ucp_ep_h ep, unsigned id, const void* header,
+                                                       size_t header_length, const void* buffer, size_t count,
+                                                       const ucp_request_param_t* param) {
+  const bool alone =
+      header_length == 0 && id <= UINT16_MAX && param != nullptr && (flags_of(*param) & UCP_AM_SEND_FLAG_RNDV) == 0;
+  if (alone && try_express(ep, UCP_FEATURE_AM, wire::kAm, word_for(id, 0, flags_of(*param)), buffer, count, param))
+      [[likely]]
+    return nullptr;
+  return send_whole(ep, id, header, header_length, buffer, count, param);
 }
 
 }  // namespace
@@ -94,11 +111,8 @@ ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_
 
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, size_t header_length, const void* buffer,
                                  size_t count, const ucp_request_param_t* param) {
-  const bool bare = header_length == 0 && id <= UINT16_MAX && param != nullptr &&
-                    (flags_of(*param) & (UCP_AM_SEND_FLAG_RNDV | UCP_AM_SEND_FLAG_REPLY)) == 0;
-  if (bare && try_express(ep, UCP_FEATURE_AM, wire::kAm, id, buffer, count, param)) [[likely]]
-    return nullptr;
-  return send_whole(ep, id, header, header_length, buffer, count, param);
+  return specialised<send_am>(is_bare(ep, UCP_FEATURE_AM, buffer, param), ep, id, header, header_length, buffer, count,
+                              param);
 }
 
 ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer, size_t count,

@@ -17,12 +17,19 @@ namespace {
   request.release(keep_callback);
 }
 
-[[gnu::always_inline]] inline void release(void* handle, bool keep_callback) {
+[[gnu::noinline]] void release_under_lock(void* handle, bool keep_callback) {
   constexpr uint64_t kAnyFeature = UINT64_MAX;
   const auto attempt = [handle]() __attribute__((always_inline)) { return Request::of(handle).release_completed(); };
-  if (!UCS_PTR_IS_PTR(handle) || !Request::of(handle).worker().quickly(kAnyFeature, attempt)) [[unlikely]] {
-    release_slowly(handle, keep_callback);
+  if (!Request::of(handle).worker().quickly(kAnyFeature, attempt)) release_slowly(handle, keep_callback);
+}
+
+[[gnu::always_inline]] inline void release(void* handle, bool keep_callback) {
+  if (UCS_PTR_IS_PTR(handle)) [[likely]] {
+    if (Request::of(handle).pool().locked()) return release_under_lock(handle, keep_callback);
+    if (Request::of(handle).release_completed()) [[likely]]
+      return;
   }
+  release_slowly(handle, keep_callback);
 }
 
 }  // namespace

@@ -67,16 +67,40 @@ inline UserData user_data(const void* buffer, size_t count, const ucp_request_pa
   return {buffer, count, has(param, UCP_OP_ATTR_FIELD_DATATYPE) ? param.datatype : kBytes};
 }
 
+// Whether the call is for bytes, names no memory type and has none of the `excluded` attributes.
+[[gnu::always_inline]] inline bool is_bare(const void* buffer, const ucp_request_param_t* param,
+                                           uint32_t excluded = UCP_OP_ATTR_FLAG_NO_IMM_CMPL) {
+  return param != nullptr && !has(*param, excluded | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE) &&
+         buffer != nullptr;
+}
+[[gnu::always_inline]] inline bool is_bare(ucp_ep_h ep, uint64_t feature, const void* buffer,
+                                           const ucp_request_param_t* param) {
+  return ep != nullptr && is_bare(buffer, param) && Endpoint::of(ep).worker().needs_no_lock_for(feature);
+}
+
+template <auto kPath, typename... Arguments>
+[[gnu::noinline]] auto out_of_line(Arguments... arguments) {
+  return kPath(arguments...);
+}
+
+// Compiles a fast path twice. Where `bare` holds, the compiler drops the branches that it rules out, and with them
+// the stack frame.
+template <auto kPath, typename... Arguments>
+[[gnu::always_inline]] inline auto specialised(bool bare, Arguments... arguments) {
+  if (bare) [[likely]]
+    return kPath(arguments...);
+  return out_of_line<kPath>(arguments...);
+}
+
 // Whether the call is for contiguous host memory and has none of the `excluded` attributes. Sets `size` if so.
 [[gnu::always_inline]] inline bool is_plain(const void* buffer, size_t count, const ucp_request_param_t* param,
                                             size_t& size, uint32_t excluded = UCP_OP_ATTR_FLAG_NO_IMM_CMPL) {
-  if (param == nullptr) [[unlikely]]
-    return false;
-  if (!has(*param, excluded | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE) && buffer != nullptr)
-      [[likely]] {
+  if (is_bare(buffer, param, excluded)) [[likely]] {
     size = count;
     return true;
   }
+  if (param == nullptr) [[unlikely]]
+    return false;
   if (has(*param, excluded | UCP_OP_ATTR_FIELD_MEMORY_TYPE)) [[unlikely]] {
     if (has(*param, excluded) || param->memory_type != UCS_MEMORY_TYPE_HOST) return false;
   }

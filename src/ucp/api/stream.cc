@@ -13,12 +13,17 @@ namespace {
                       param);
 }
 
-}  // namespace
-
-ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, const ucp_request_param_t* param) {
+[[gnu::always_inline]] inline ucs_status_ptr_t send_stream(ucp_ep_h ep, const void* buffer, size_t count,
+                                                           const ucp_request_param_t* param) {
   if (try_express(ep, UCP_FEATURE_STREAM, wire::kStream, 0, buffer, count, param)) [[likely]]
     return nullptr;
   return send_slowly(ep, buffer, count, param);
+}
+
+}  // namespace
+
+ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, const ucp_request_param_t* param) {
+  return specialised<send_stream>(is_bare(ep, UCP_FEATURE_STREAM, buffer, param), ep, buffer, count, param);
 }
 
 ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void* buffer, size_t count, size_t* length,

@@ -70,13 +70,55 @@ class LateCompletion final : public ucs::Callback {
   return post_message("ucp_tag_send_nbx", ep, UCP_FEATURE_TAG, {.kind = wire::kTag, .word = tag}, buffer, count, param);
 }
 
+[[gnu::always_inline]] inline ucs_status_ptr_t send_tag(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                                        const ucp_request_param_t* param) {
+  if (try_express(ep, UCP_FEATURE_TAG, wire::kTag, tag, buffer, count, param)) [[likely]]
+    return nullptr;
+  return send_slowly(ep, buffer, count, tag, param);
+}
+
+// Returns its handle, or null if that would take a call.
+[[gnu::always_inline]] inline void* try_post(Worker& worker, void* buffer, size_t size, ucp_tag_t tag,
+                                             ucp_tag_t tag_mask, const ucp_request_param_t& param) {
+  if (worker.tags().has_unexpected() || !worker.requests().can_acquire(param)) [[unlikely]]
+    return nullptr;
+  Request& request = worker.requests().acquire_available(param, Request::Style::kTagReceive);
+  request.buffer.open_bytes(buffer, size);
+  worker.tags().post(request, tag, tag_mask);
+  return request.handle();
+}
+
+[[gnu::always_inline]] inline ucs_status_ptr_t receive_tag(ucp_worker_h worker, void* buffer, size_t count,
+                                                           ucp_tag_t tag, ucp_tag_t tag_mask,
+                                                           const ucp_request_param_t* param) {
+  size_t size = 0;
+  if (worker != nullptr && is_plain(buffer, count, param, size, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) [[likely]] {
+    Worker& self = Worker::of(worker);
+    const auto post = [&]() __attribute__((always_inline)) {
+      return try_post(self, buffer, size, tag, tag_mask, *param);
+    };
+    if (void* handle = self.quickly(UCP_FEATURE_TAG, post)) [[likely]]
+      return handle;
+  }
+  return receive_slowly(worker, buffer, count, tag, tag_mask, param);
+}
+
+[[gnu::always_inline]] inline bool is_bare_receive(ucp_worker_h worker, void* buffer, const ucp_request_param_t* param,
+                                                   uint32_t excluded = 0) {
+  return worker != nullptr && is_bare(buffer, param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | excluded) &&
+         Worker::of(worker).needs_no_lock_for(UCP_FEATURE_TAG);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t receive_any_tag(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag,
+                                                   ucp_tag_t tag_mask, const ucp_request_param_t* param) {
+  return specialised<receive_tag>(is_bare_receive(worker, buffer, param), worker, buffer, count, tag, tag_mask, param);
+}
+
 }  // namespace
 
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t* param) {
-  if (try_express(ep, UCP_FEATURE_TAG, wire::kTag, tag, buffer, count, param)) [[likely]]
-    return nullptr;
-  return send_slowly(ep, buffer, count, tag, param);
+  return specialised<send_tag>(is_bare(ep, UCP_FEATURE_TAG, buffer, param), ep, buffer, count, tag, param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
@@ -87,22 +129,12 @@ ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t c
 
 ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag, ucp_tag_t tag_mask,
                                   const ucp_request_param_t* param) {
-  size_t size = 0;
-  if (worker != nullptr && is_plain(buffer, count, param, size, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL)) [[likely]] {
-    Worker& self = Worker::of(worker);
-    void* handle = self.quickly(
-        UCP_FEATURE_TAG, [&]() __attribute__((always_inline))->void* {
-          if (self.tags().has_unexpected() || !self.requests().can_acquire(*param)) [[unlikely]]
-            return nullptr;
-          Request& request = self.requests().acquire_available(*param, Request::Style::kTagReceive);
-          request.buffer.open_bytes(buffer, size);
-          self.tags().post(request, tag, tag_mask);
-          return request.handle();
-        });
-    if (handle != nullptr) [[likely]]
+  if (is_bare_receive(worker, buffer, param, UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_CALLBACK)) [[likely]] {
+    static constexpr ucp_request_param_t kNoAttributes{};
+    if (void* handle = try_post(Worker::of(worker), buffer, count, tag, tag_mask, kNoAttributes)) [[likely]]
       return handle;
   }
-  return receive_slowly(worker, buffer, count, tag, tag_mask, param);
+  return receive_any_tag(worker, buffer, count, tag, tag_mask, param);
 }
 
 ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask, int remove,

@@ -68,11 +68,13 @@ void ucp_worker_print_info(ucp_worker_h worker, FILE* stream) {
   locked(__func__, worker, [&](Worker& self) { print(stream, describe(self)); });
 }
 
-unsigned ucp_worker_progress(ucp_worker_h worker) {
-  if (worker != nullptr) [[likely]]
-    return Worker::of(worker).progress();
+[[gnu::cold, gnu::noinline]] static unsigned refuse_progress() {
   ucs::log::error("ucp_worker_progress: the worker is NULL");
   return 0;
+}
+
+unsigned ucp_worker_progress(ucp_worker_h worker) {
+  return worker != nullptr ? Worker::of(worker).progress() : refuse_progress();
 }
 
 ucs_status_t ucp_worker_fence(ucp_worker_h worker) {

@@ -8,23 +8,32 @@
 namespace ucp {
 
 void Endpoint::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
-  if (kind == wire::kTag && worker_.tags().on_short(word, payload)) [[likely]]
-    return;
-  handle(kind, word, payload);
+  bool taken = false;
+  if (kind == wire::kTag && payload.size() <= ucs::kShortCopy) [[likely]]
+    worker_.tags().on_short([&](auto take) __attribute__((always_inline)) { taken = take(word, payload); });
+  taken ? received_.add(payload.size()) : handle(kind, word, payload);
 }
 
 void Endpoint::on_express(uct::RingReader& ring) {
-  TagMatcher& tags = worker_.tags();
-  ring.take_short(
-      wire::kTag, [&](uint64_t tag, ucs::Bytes body)
-                      __attribute__((always_inline)) { return tags.on_short(tag, body); });
+  worker_.tags().on_short([&](auto take) __attribute__((always_inline)) {
+    Tally taken;
+    ring.take_short(
+        wire::kTag, [&](ucp_tag_t tag, ucs::Bytes body) __attribute__((always_inline)) {
+          if (!take(tag, body)) return false;
+          taken.add(body.size());
+          return true;
+        });
+    received_.add(taken.count, taken.bytes);
+  });
   if (ring.peek().kind() != 0) take_others_express(ring);
 }
 
 [[gnu::always_inline]] inline void Endpoint::pass_on(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   if (kind == wire::kAm) {
+    received_.add(payload.size());
     worker_.active_messages().on_whole(*this, word, payload);
   } else if (kind == wire::kTag) {
+    received_.add(payload.size());
     worker_.tags().on_whole(*this, word, payload);
   } else if (kind == wire::kData && word == wire::kGotten) {
     questions_.on_data(payload);
@@ -69,6 +78,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
 [[gnu::noinline]] void Endpoint::dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   switch (kind) {
     case wire::kStream:
+      received_.add(payload.size());
       return stream().on_whole(payload);
     case wire::kTagSync:
       return on_sync_message(*this, word, payload);

@@ -67,10 +67,12 @@ class Outbox final : uct::Pending, ucs::Callback {
                payload.size(), [&](std::byte * to) __attribute__((always_inline)) { ucs::copy_short(to, payload); });
   }
   [[gnu::always_inline]] bool send_message_express(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
+    const auto fill = [&](std::byte * to) __attribute__((always_inline)) {
+      sent_.add(payload.size());
+      ucs::copy_short(to, payload);
+    };
     return payload.size() <= ucs::kShortCopy && (allowance_ -= cost_of(ucs::kShortCopy)) >= 0 &&
-           send_express(
-               kind, word,
-               payload.size(), [&](std::byte * to) __attribute__((always_inline)) { ucs::copy_short(to, payload); });
+           send_express(kind, word, payload.size(), fill);
   }
 
   // The lane, if no operation is waiting for it.

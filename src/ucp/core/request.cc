@@ -12,14 +12,15 @@ constexpr size_t kSlotsPerChunk = 64;
 [[gnu::noinline]] void Request::complete_with_callback(ucs_status_t status) {
   // Once the status is out, another thread or the callback may free a request that is not yet released.
   const auto callback = callback_;
+  const bool calls_back = calls_back_;
   const Style style = style_;
-  const bool released = released_;
   const ucp_tag_recv_info_t received = info;
   void* const user_data = user_data_;
+  const bool released = released_;
   const bool pooled = pooled_;
   RequestPool& pool = *pool_;
   status_.store(status, std::memory_order_release);
-  if (callback.send != nullptr) {
+  if (calls_back) {
     switch (style) {
       case Style::kSend:
         callback.send(handle(), status, user_data);

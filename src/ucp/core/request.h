@@ -21,13 +21,15 @@ class Request : public ucs::Link<> {
  public:
   // Which member of the callback union applies.
   enum class Style : uint8_t { kSend, kTagReceive, kLength };
-  // Where a cancel finds it: among the posted tag receives, or through its `send`.
-  enum class Posting : uint8_t { kNone, kRecent, kIndexed, kSending };
+  // Where a cancel finds it while it is in progress: among the posted tag receives, or through its `send`. kPolled is
+  // kRecent for one that is_polled() and has a contiguous buffer.
+  enum class Posting : uint8_t { kNone, kPolled, kRecent, kIndexed, kSending };
 
   static Request& of(void* handle) { return static_cast<Request*>(handle)[-1]; }
   void* handle() { return this + 1; }
 
   inline Worker& worker() const;
+  RequestPool& pool() const { return *pool_; }
   // Safe without the worker's lock. Once it is final, so is `info`.
   ucs_status_t status() const { return status_.load(std::memory_order_acquire); }
 
@@ -41,7 +43,7 @@ class Request : public ucs::Link<> {
   inline void dismiss(ucs_status_t status);
 
   // Whether complete() would do no more than complete_quietly(), given a contiguous buffer.
-  bool is_polled() const { return callback_.send == nullptr && !released_; }
+  bool is_polled() const { return !calls_back_ && !released_; }
   void complete_quietly(ucs_status_t status) { status_.store(status, std::memory_order_release); }
 
   // release() for the usual request, pooled and complete; false for any other.
@@ -62,10 +64,12 @@ class Request : public ucs::Link<> {
 
   void complete_with_callback(ucs_status_t status);
 
-  std::atomic<ucs_status_t> status_ = UCS_OK;
+  // With `posting`, these three are set by one store.
   Style style_ = Style::kSend;
-  bool pooled_;           // Otherwise the memory is the user's.
-  bool released_ = true;  // Also while it is idle in the pool.
+  bool calls_back_ = false;  // Otherwise `callback_` and `user_data_` are stale.
+  bool released_ = true;     // Also while it is idle in the pool.
+  bool pooled_;              // Otherwise the memory is the user's.
+  std::atomic<ucs_status_t> status_ = UCS_OK;
   RequestPool* pool_;
   decltype(ucp_request_param_t::cb) callback_{};
   void* user_data_ = nullptr;
@@ -76,6 +80,7 @@ class Request : public ucs::Link<> {
   ucp_tag_t tag = 0, tag_mask = 0;
   union {
     uint64_t posting_order = 0;
+    Request* next_recent;
     Task* send;
   };
 };
@@ -93,7 +98,7 @@ struct RequestArea {
 // A slot's user area is initialised once and then left alone, so slots last as long as the pool.
 class RequestPool : ucs::Pinned {
  public:
-  RequestPool(Worker& worker, const RequestArea& area) : worker_(worker), area_(area) {}
+  RequestPool(Worker& worker, bool locked, const RequestArea& area) : locked_(locked), worker_(worker), area_(area) {}
   ~RequestPool();
 
   // A request in progress, in the user's memory if `param` says so.
@@ -113,11 +118,15 @@ class RequestPool : ucs::Pinned {
                            ? *new (&Request::of(param.request)) Request(*this, false)
                            : **--idle_top_;
     request.status_.store(UCS_INPROGRESS, std::memory_order_relaxed);
+    const bool calls_back = (fields & UCP_OP_ATTR_FIELD_CALLBACK) != 0 && param.cb.send != nullptr;
+    if (calls_back) {
+      request.callback_ = param.cb;
+      request.user_data_ = (fields & UCP_OP_ATTR_FIELD_USER_DATA) != 0 ? param.user_data : nullptr;
+    }
     request.posting = Request::Posting::kNone;
     request.style_ = style;
+    request.calls_back_ = calls_back;
     request.released_ = false;
-    request.callback_ = (fields & UCP_OP_ATTR_FIELD_CALLBACK) != 0 ? param.cb : decltype(param.cb){};
-    request.user_data_ = (fields & UCP_OP_ATTR_FIELD_USER_DATA) != 0 ? param.user_data : nullptr;
     return request;
   }
 
@@ -131,6 +140,8 @@ class RequestPool : ucs::Pinned {
   Request& lend();
 
   Worker& worker() const { return worker_; }
+  // Whether its worker has a lock.
+  bool locked() const { return locked_; }
   size_t in_use() const { return idle_.size() - (idle_top_ - idle_.data()); }
   // The same from another thread. Ends of different stacks are seen only as it grows, when every slot is in use.
   size_t peek_in_use() const;
@@ -146,6 +157,7 @@ class RequestPool : ucs::Pinned {
 
   std::vector<Request*> idle_;  // A stack with room for every slot.
   Request** idle_top_ = nullptr;
+  bool locked_;
   Worker& worker_;
   RequestArea area_;
   std::vector<std::unique_ptr<Line[]>> chunks_;
@@ -191,9 +203,10 @@ inline void Request::release(bool keep_callback) {
   released_ = true;
   if (status_.load(std::memory_order_relaxed) != UCS_INPROGRESS) {
     pool_->recycle(*this, pooled_);
-  } else if (!keep_callback) {
-    callback_.send = nullptr;
+    return;
   }
+  calls_back_ = calls_back_ && keep_callback;
+  if (posting == Posting::kPolled) posting = Posting::kRecent;
 }
 
 }  // namespace ucp

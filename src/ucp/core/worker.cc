@@ -58,7 +58,7 @@ Worker::Worker(Context& context, const Params& params)
       client_id_(field_or(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, &Params::client_id)),
       name_(name_of(params)),
       reactor_(context.service()),
-      requests_(*this, context.request_area()),
+      requests_(*this, thread_mode_ == UCS_THREAD_MODE_MULTI, context.request_area()),
       messages_(*this, settings().max_unexpected,
                 field_or(params, UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT, &Params::am_alignment, 1)),
       tags_(messages_),
@@ -74,6 +74,16 @@ Worker::Worker(Context& context, const Params& params)
   }
   if (may_sleep()) wakeup_ = std::make_unique<Wakeup>(reactor_, params);
   open_transports();
+}
+
+void Worker::add_transport(std::unique_ptr<uct::Transport> transport) {
+  const uint32_t duty = 1U << transports_.size();
+  if (duty == kCallbacksDue) throw ucs::Error(UCS_ERR_EXCEEDS_LIMIT, "a worker can have at most 31 transports");
+  uct::Transport& added = *transports_.emplace_back(std::move(transport));
+  added.show_activity_in(duties_, duty);
+  if (lock_ || added.lookout() == nullptr) return;
+  lookout_ = added.lookout();
+  watched_duty_ = duty;
 }
 
 void Worker::open_transports() {
@@ -144,42 +154,54 @@ void Worker::adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) {
   }
 }
 
-unsigned Worker::progress() noexcept {
-  if (lock_) [[unlikely]]
-    return progress_locked();
-  bool yield = false;
-  const unsigned events = take_turn(yield);
-  if (yield) [[unlikely]]
-    ucs::IdlePolicy::yield();
-  return events;
+template <typename Work>
+[[gnu::always_inline]] inline unsigned Worker::calling_back(Work work) noexcept {
+  if (in_callback_) [[unlikely]]
+    return 0;
+  const Raised busy(in_callback_);
+  try {
+    return work();
+  } catch (...) {
+    ucs::report_exception("ucp_worker_progress");
+    return 0;
+  }
 }
 
-[[gnu::noinline]] unsigned Worker::progress_locked() noexcept {
+[[gnu::noinline]] unsigned Worker::attend(uct::Watched& first) noexcept {
+  return calling_back([&]() __attribute__((always_inline)) {
+    unsigned events = first.attend();
+    events += lookout_->attend_from(std::next(lookout_->lanes.iterator_to(first)));
+    if ((duties_ & kCallbacksDue) != 0) [[unlikely]]
+      events = run_callbacks(events);
+    if (events != 0) ucs::IdlePolicy::should_yield(true);
+    return events;
+  });
+}
+
+[[gnu::noinline]] unsigned Worker::take_turn() noexcept {
   bool yield = false;
   unsigned events = 0;
   {
     const Guard guard(*this);
-    events = take_turn(yield);
+    events = calling_back([&]() __attribute__((always_inline)) {
+      const unsigned glances = lookout_ != nullptr ? count_glances() : 0;
+      const unsigned found = poll();
+      yield = ucs::IdlePolicy::should_yield(found != 0, 1 + glances / 2);  // A glance is brief.
+      return yield && endpoints_.any_asking() ? endpoints_.finish_unaided(true) : found;
+    });
   }
   if (yield) [[unlikely]]
     ucs::IdlePolicy::yield();
   return events;
 }
 
-[[gnu::always_inline]] inline unsigned Worker::take_turn(bool& yield) noexcept {
-  if (in_callback_) [[unlikely]]
-    return 0;
-  const Raised busy(in_callback_);
-  unsigned events = 0;
-  try {
-    events = poll();
-    yield = ucs::IdlePolicy::should_yield(events != 0);
-    if (yield && endpoints_.any_asking()) [[unlikely]]
-      events = endpoints_.finish_unaided(true);
-  } catch (...) {
-    ucs::report_exception("ucp_worker_progress");
-  }
-  return events;
+// Returns how many there were since the last turn, and grants more.
+[[gnu::always_inline]] inline unsigned Worker::count_glances() {
+  const int made = glances_granted_ - glances_left_;
+  lookout_->glances = made;
+  glances_granted_ = std::min(static_cast<int>(ucs::IdlePolicy::patience() / 2), uct::Lookout::kMostGlances);
+  progress_calls_ += glances_granted_ - std::exchange(glances_left_, glances_granted_);
+  return made;
 }
 
 [[gnu::always_inline]] inline unsigned Worker::poll() {
@@ -188,10 +210,10 @@ unsigned Worker::progress() noexcept {
   if (reactor_.due()) [[unlikely]]
     events = poll_reactor();
   // By number, since a callback may start or stop any of them.
-  for (uint32_t active = active_transports_; active != 0; active &= active - 1) {
+  for (uint32_t active = duties_ & ~kCallbacksDue; active != 0; active &= active - 1) {
     events += transports_[std::countr_zero(active)]->progress();
   }
-  if (callbacks_due_) [[unlikely]]
+  if ((duties_ & kCallbacksDue) != 0) [[unlikely]]
     events = run_callbacks(events);
   return events;
 }
@@ -204,7 +226,7 @@ unsigned Worker::progress() noexcept {
 [[gnu::noinline]] unsigned Worker::run_callbacks(unsigned events) {
   events += deferred_.run();
   events += cleanup_.run();
-  callbacks_due_ = armed_ || !deferred_.empty() || !cleanup_.empty();
+  if (!armed_ && deferred_.empty() && cleanup_.empty()) duties_ &= ~kCallbacksDue;
   // Another thread may be asleep, and this one has just taken the event that was to wake it.
   if (events != 0) rouse();
   return events;
@@ -225,7 +247,8 @@ bool Worker::arm() {
     if (!transport->arm()) return false;
   }
   if (reactor_.ready()) return false;
-  armed_ = callbacks_due_ = true;
+  armed_ = true;
+  duties_ |= kCallbacksDue;
   return true;
 }
 

@@ -17,6 +17,7 @@
 #include "ucp/tag/matcher.h"
 #include "ucs/thread/biased_lock.h"
 #include "ucs/thread/idle_policy.h"
+#include "uct/lookout.h"
 
 struct ucp_worker {};
 
@@ -49,11 +50,12 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
 
   static Worker& of(ucp_worker_h handle) { return *static_cast<Worker*>(handle); }
 
+  bool needs_no_lock_for(uint64_t feature) const { return (features_without_lock_ & feature) != 0; }
   // Runs `attempt` if the worker has the feature and its lock can be had without a call; otherwise
   // returns false or null. With this a fast path needs no stack frame.
   template <typename Attempt>
   [[gnu::always_inline]] auto quickly(uint64_t feature, Attempt attempt) {
-    if ((features_without_lock_ & feature) != 0) [[likely]]
+    if (needs_no_lock_for(feature)) [[likely]]
       return attempt();
     ucs::BiasedLock::Seat* seat = has_feature(feature) ? lock_->try_lock_cheaply() : nullptr;
     if (seat == nullptr) return decltype(attempt()){};
@@ -63,21 +65,34 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   }
 
   // Takes the Guard itself, so as to give up the core without it. Does nothing inside a callback.
-  unsigned progress() noexcept;
+  [[gnu::always_inline]] unsigned progress() noexcept {
+    // Most calls only glance at the lanes in shared memory.
+    const int left = glances_left_ - 1;
+    if (left < 0 || duties_ != watched_duty_ || reactor_.due() || lookout_->rings()) [[unlikely]]
+      return take_turn();
+    glances_left_ = left;
+    for (uct::Watched& lane : lookout_->lanes) {
+      if (lane.stirs()) [[unlikely]]
+        return attend(lane);
+    }
+    return 0;
+  }
   bool in_callback() const { return in_callback_; }
-  const uint64_t& progress_calls() const { return progress_calls_; }
+  uint64_t progress_calls() const { return progress_calls_ - glances_left_; }
+  // Grows with every hundred or so progress calls.
+  const uint64_t& progress_clock() const { return progress_calls_; }
 
   // Runs the callback from progress.
   void defer(ucs::Callback& callback) {
     deferred_.schedule(callback);
-    callbacks_due_ = true;
+    duties_ |= kCallbacksDue;
     rouse();
   }
   // The same for a step of teardown, which clean_up() runs too.
   void defer_cleanup(ucs::Callback& callback) {
     callback.unschedule();
     cleanup_.schedule(callback);
-    callbacks_due_ = true;
+    duties_ |= kCallbacksDue;
     rouse();
   }
   // Releases what closed endpoints held, unless the stack is inside a callback.
@@ -97,10 +112,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   uint64_t client_id() const { return client_id_; }
 
   const std::vector<std::unique_ptr<uct::Transport>>& transports() const { return transports_; }
-  void add_transport(std::unique_ptr<uct::Transport> transport) {
-    transport->show_activity_in(active_transports_, 1U << transports_.size());
-    transports_.push_back(std::move(transport));
-  }
+  void add_transport(std::unique_ptr<uct::Transport> transport);
 
   ucs::Pool& pool() { return pool_; }
   RequestPool& requests() { return requests_; }
@@ -131,6 +143,8 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   }
 
  private:
+  static constexpr uint32_t kCallbacksDue = 1U << 31;  // Or it is armed.
+
   struct UnaidedReads final : ucs::Callback {
     explicit UnaidedReads(EndpointTable& table) : endpoints(table) {}
     void run() override { endpoints.finish_unaided(false); }
@@ -138,8 +152,11 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   };
 
   void open_transports();
-  unsigned progress_locked() noexcept;
-  inline unsigned take_turn(bool& yield) noexcept;
+  unsigned attend(uct::Watched& first) noexcept;
+  unsigned take_turn() noexcept;
+  inline unsigned count_glances();
+  template <typename Work>
+  inline unsigned calling_back(Work work) noexcept;
   inline unsigned poll();
   unsigned poll_reactor();
   unsigned run_callbacks(unsigned events);
@@ -152,12 +169,15 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   uint64_t features_without_lock_ = features_;
   bool in_callback_ = false;
   bool armed_ = false;
-  bool callbacks_due_ = false;      // Or it is armed.
-  uint32_t active_transports_ = 0;  // A bit for each.
+  uint32_t duties_ = 0;        // A bit for each active transport, and kCallbacksDue.
+  uint32_t watched_duty_ = 0;  // That of the transport with the lookout.
+  int glances_left_ = 0;       // Before the next full turn. Never written if there is a lock.
+  int glances_granted_ = 0;
+  uct::Lookout* lookout_ = nullptr;  // Null if there is a lock.
   bool dying_ = false;
   bool leaks_are_fine_;
   ucs_thread_mode_t thread_mode_;
-  uint64_t progress_calls_ = 1;
+  uint64_t progress_calls_ = 1;  // With the glances that are left.
   uint64_t fences_ = 0;
   ucs::CallbackQueue deferred_, cleanup_;
 

@@ -109,9 +109,9 @@ class Buffer {
   ucs_status_t unpack_slowly(ucs::Bytes from);
 
   ucp_datatype_t datatype_ = kBytes;
+  size_t done_;
   void* cursor_;  // The first byte, the current iov entry, or a generic datatype's state.
   size_t size_ = 0;
-  size_t done_;
   size_t within_entry_;
 };
 

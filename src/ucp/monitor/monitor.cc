@@ -20,7 +20,7 @@ static_assert(sizeof(monitor::Answer) + kSeatsPerPage * sizeof(monitor::Row) <= 
 
 void fill_worker_row(monitor::Row& row, Worker& worker) {
   row.name.set(worker.name());
-  row.figures[monitor::kProgressCalls] = peek(worker.progress_calls()) - 1;
+  row.figures[monitor::kProgressCalls] = peek(worker.progress_clock()) - 1;
   row.figures[monitor::kRequests] = worker.requests().peek_in_use();
   row.figures[monitor::kUnexpectedBytes] = peek(worker.messages().bytes());
   row.figures[monitor::kDiscards] = peek(worker.discards().count());

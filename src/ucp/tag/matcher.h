@@ -10,19 +10,24 @@ class TagMatcher {
  public:
   explicit TagMatcher(MessageStore& store) : store_(store) {}
 
-  // The commonest arrival, handled without a call: a short message for the oldest receive, which is
-  // contiguous and has no callback. Does nothing, and returns false, in any other case.
-  [[gnu::always_inline]] bool on_short(ucp_tag_t tag, ucs::Bytes body) {
-    Request* receive = body.size() <= ucs::kShortCopy ? posted_.first_if_matching(tag) : nullptr;
-    if (receive == nullptr || !receive->is_polled() || !receive->buffer.is_contiguous() ||
-        body.size() > receive->buffer.size()) [[unlikely]] {
-      return false;
-    }
-    posted_.remove_first(*receive);
-    receive->info = {tag, body.size()};
-    ucs::copy_short(receive->buffer.data(), body);
-    receive->complete_quietly(UCS_OK);
-    return true;
+  // The commonest arrivals, handled without a call: short messages for the oldest receives, which are
+  // Request::Posting::kPolled. `offer` passes messages to a function for as long as that takes them.
+  template <typename Offer>
+  [[gnu::always_inline]] void on_short(Offer offer) {
+    Request* next = posted_.first();
+    if (next == nullptr) return;
+    offer([&next](ucp_tag_t tag, ucs::Bytes body) __attribute__((always_inline)) {
+      if (next == nullptr || next->posting != Request::Posting::kPolled || !matches(tag, next->tag, next->tag_mask) ||
+          body.size() > next->buffer.size()) [[unlikely]] {
+        return false;
+      }
+      Request& receive = *std::exchange(next, next->next_recent);
+      receive.info = {tag, body.size()};
+      ucs::copy_short(receive.buffer.data(), body);
+      receive.complete_quietly(UCS_OK);
+      return true;
+    });
+    posted_.remove_before(next);
   }
   void on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body);
   void on_message(MessagePtr message);

@@ -1,6 +1,7 @@
 #include "ucp/tag/posted.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace ucp {
 namespace {
@@ -10,17 +11,25 @@ constexpr size_t kTablesKept = 4;
 
 }  // namespace
 
+// Returns the link to what it found, or the null link at the end of the list, or null if it gave up.
+template <typename Predicate>
+Request** PostedReceives::find_recent(unsigned most, Predicate is_wanted) {
+  Request** link = &recent_;
+  for (; *link != nullptr && !is_wanted(**link); link = &(*link)->next_recent) {
+    if (--most == 0) return nullptr;
+  }
+  return link;
+}
+
 [[gnu::noinline]] Request* PostedReceives::search(ucp_tag_t tag) {
   Request* found = oldest_indexed(tag);
-  auto next = recent_.begin();
-  for (unsigned looked = 0; found == nullptr && next != recent_.end() && looked < kShortScan; ++next, ++looked) {
-    if (matches(tag, next->tag, next->tag_mask)) found = &*next;
-  }
-  if (found == nullptr && next != recent_.end()) {
+  if (found == nullptr) {
+    const auto is_match = [tag](const Request& receive) { return matches(tag, receive.tag, receive.tag_mask); };
+    if (Request** link = find_recent(kShortScan, is_match)) return *link != nullptr ? &remove_recent(*link) : nullptr;
     index_recent();
     found = oldest_indexed(tag);
   }
-  if (found != nullptr) remove(*found);
+  if (found != nullptr) remove_indexed(*found);
   return found;
 }
 
@@ -37,9 +46,9 @@ Request* PostedReceives::oldest_indexed(ucp_tag_t tag) {
 }
 
 void PostedReceives::index_recent() {
-  while (!recent_.empty()) {
-    Request& receive = recent_.front();
-    table_for(receive.tag_mask).push(receive.tag, receive);
+  while (recent_ != nullptr) {
+    table_for(recent_->tag_mask).push(recent_->tag, *recent_);
+    Request& receive = remove_recent(recent_);
     receive.posting = Request::Posting::kIndexed;
     receive.posting_order = ++last_order_;
     ++indexed_;
@@ -52,7 +61,20 @@ PostedReceives::Table& PostedReceives::table_for(ucp_tag_t mask) {
 }
 
 void PostedReceives::remove(Request& receive) {
-  if (std::exchange(receive.posting, Request::Posting::kNone) == Request::Posting::kRecent) return receive.unlink();
+  if (receive.posting != Request::Posting::kIndexed) {
+    const auto is_it = [&receive](const Request& other) { return &other == &receive; };
+    if (Request** link = find_recent(kShortScan, is_it)) return void(remove_recent(*link));
+    try {
+      index_recent();
+    } catch (const std::bad_alloc&) {
+      if (receive.posting != Request::Posting::kIndexed) return void(remove_recent(*find_recent(UINT_MAX, is_it)));
+    }
+  }
+  remove_indexed(receive);
+}
+
+void PostedReceives::remove_indexed(Request& receive) {
+  receive.posting = Request::Posting::kNone;
   Table& table = table_for(receive.tag_mask);
   table.remove(receive.tag, receive);
   --indexed_;

@@ -20,7 +20,7 @@ class UnexpectedMessages {
   Message* find(ucp_tag_t tag, ucp_tag_t mask) { return all_.empty() ? nullptr : search(tag, mask); }
 
   MessagePtr take(Message& message);
-  bool empty() const { return all_.empty(); }
+  bool empty() const { return all_.begin() == all_.end(); }  // One comparison fewer than the list's own.
   // Null unless that offer is waiting here.
   Message* find_offer(uint64_t sender_id, uint64_t offer_id);
 

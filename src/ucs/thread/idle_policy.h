@@ -14,13 +14,15 @@ namespace ucs {
 
 class IdlePolicy {
  public:
-  // Counts one poll and tells whether to yield() now. The caller drops its locks in between.
-  [[gnu::always_inline]] static bool should_yield(bool found_work) {
+  // Counts polls and tells whether to yield() now. The caller drops its locks in between.
+  [[gnu::always_inline]] static bool should_yield(bool found_work, unsigned polls = 1) {
     State& state = state_;
-    if (!found_work && ++state.idle_polls < state.patience) return false;
+    if (!found_work && (state.idle_polls += polls) < state.patience) return false;
     state.idle_polls = 0;
     return !found_work;
   }
+  // How many idle polls there are between yields.
+  static unsigned patience() { return state_.patience; }
 
   [[gnu::noinline]] static void yield() {
     State& state = state_;

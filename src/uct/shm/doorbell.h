@@ -22,7 +22,8 @@ class Doorbell {
     return sleeping_.load() && sleeping_.exchange(false);
   }
 
-  bool rung() const { return rung_rows_.load(std::memory_order_relaxed) != 0; }
+  // Zero unless a bell has rung.
+  const std::atomic<uint64_t>& rung() const { return rung_rows_; }
 
   template <typename Visit>
   void answer(Visit visit) {

@@ -25,6 +25,8 @@ struct alignas(ucs::kApart) CopyJob {
   struct alignas(8) Unclaimed {
     uint32_t serial;
     uint16_t front, back;
+
+    bool any() const { return front < back; }
   };
 
   std::atomic<Unclaimed> unclaimed;
@@ -36,11 +38,6 @@ struct alignas(ucs::kApart) CopyJob {
   std::atomic<pid_t> thread;
   std::atomic<uint32_t> finished;  // Claims over the lane's life, ended well or not.
   std::atomic<bool> fumbled;       // One of this job's claims did not end well.
-
-  bool open() const {
-    const Unclaimed left = unclaimed.load(std::memory_order_relaxed);
-    return left.front < left.back;
-  }
 };
 
 class JointCopy {

@@ -16,8 +16,7 @@ constexpr size_t kBytesToEarnLongLaps = 4 * Ring::kShortLap;
 bool ShmLane::send(Kind kind, uint64_t word, ucs::Bytes payload) {
   if (!slot_.takes(payload.size())) return send_by_ring(kind, word, payload);
   ucs::copy_short(slot_.payload(), payload);
-  slot_.commit(kind, word, payload.size(), writer_.position());
-  after_commit();
+  commit_to_slot(kind, word, payload.size());
   return true;
 }
 
@@ -36,27 +35,27 @@ std::byte* ShmLane::reserve(size_t size) {
 }
 
 void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
-  if (!slot_.takes(reserved_)) return commit_to_ring(kind, word, size, reserved_);
+  slot_.takes(reserved_) ? commit_to_slot(kind, word, size) : commit_to_ring(kind, word, size, reserved_);
+}
+
+[[gnu::always_inline]] inline void ShmLane::commit_to_slot(Kind kind, uint64_t word, size_t size) {
   slot_.commit(kind, word, size, writer_.position());
-  after_commit();
+  writer_.close_express();  // Its headers have the old parity.
+  notify(own_->reader_wants_bell);
 }
 
 [[gnu::always_inline]] inline void ShmLane::commit_to_ring(Kind kind, uint64_t word, size_t size, size_t room) {
   writer_.commit(kind, slot_.sent_parity(), word, size, room);
   expects_reply_ = true;
-  after_commit();
+  notify(own_->reader_wants_bell);
+  // The express way has no fence, and looks at the flag before the record instead of after it. That is
+  // good enough for a peer that never sleeps.
+  if (!peer_may_sleep_) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell, !slot_.takes(0));
   if (size >= Ring::kLongRecord && (long_bytes_ += size) > kBytesToEarnLongLaps && writer_.has_short_laps())
       [[unlikely]] {
     long_bytes_ = 0;
     if (transport_.grant_long_laps()) writer_.lengthen_laps();
   }
-}
-
-[[gnu::always_inline]] inline void ShmLane::after_commit() {
-  notify(own_->reader_wants_bell);
-  // The express way has no fence, and looks at the flag before the record instead of after it. That is
-  // good enough for a peer that never sleeps.
-  if (!peer_may_sleep_) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell, !slot_.takes(0));
 }
 
 // The peer raises the flag, fences and looks for work; this side makes work and looks at the flag.
@@ -74,12 +73,23 @@ void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
   if (asleep && greeted_ && socket_) send_wakeup(socket_->fd());  // A greeting still owed will wake it.
 }
 
+unsigned ShmLane::attend() { return pacer_.may_be_napping() ? attend_after_nap() : look(); }
+
+[[gnu::noinline]] unsigned ShmLane::attend_after_nap() { return pacer_.naps_on(sent_mark()) ? 0 : look(); }
+
+[[gnu::always_inline]] inline unsigned ShmLane::look() {
+  SlotLine::Control control;
+  if (peers_ == nullptr || !slot_.poll(reader_.position(), control))
+    return reader_.peek().kind() != 0 || chore_sign_.shows() ? serve() : 0;
+  deliver_slot(control);
+  return 1;
+}
+
 [[gnu::noinline]] unsigned ShmLane::serve() {
   unsigned events = peers_ != nullptr ? receive() : 0;
-  if (has_pending() && writer_.has_room(Ring::kMaxPayload)) [[unlikely]] {
-    announce_room();
-    ++events;
-  }
+  if (chore_sign_.shows()) [[unlikely]]
+    events += do_chores();
+  if (pacer_.may_be_napping()) chore_sign_.raise();  // Which keeps the worker from looking at the ring.
   if (events != 0) worked_ = true;
   return events;
 }
@@ -87,31 +97,62 @@ void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
 unsigned ShmLane::receive() {
   Segment& peers = *peers_;
   unsigned events = 0;
-  for (bool express = true; events < kRecordsPerPoll && peers_ != nullptr; ++events) {
+  for (bool express = true, packed = false; events < kRecordsPerPoll && peers_ != nullptr; ++events) {
     const Ring::Header header = reader_.peek();
-    if (header.kind() == 0) break;
+    if (header.kind() == 0) {
+      if (packed) pacer_.begin_nap(sent_mark());
+      break;
+    }
     if (SlotLine::Control control;
         header.mark() != slot_.received_parity() && slot_.poll(reader_.position(), control)) {
       deliver_slot(control);  // The other parity says that a record in the slot comes first.
     } else if (header.mark() != slot_.received_parity() || header.size() > Ring::kMaxPayload) {
       fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
     } else {
-      if (std::exchange(expects_reply_, false)) reader_.prefetch(header);
+      packed = header.size() < Ring::kSpacedRecord;
       // Once the owner has declined a short record, it is not asked again in this call.
       const bool ask = express && header.size() < Ring::kLongRecord;
-      if (ask) express = reader_.deliver_express(header.mark(), owner());
-      if (!ask || !express) reader_.deliver(header, owner());
+      const bool run = deliver_ring(header, ask);
+      if (ask) express = run;
+      if (run) events += kRecordsPerPoll / 4;
       if (reader_.return_space()) [[unlikely]]
         notify(peers.writer_wants_bell);
-      if (ask && express) events += kRecordsPerPoll / 4;
     }
   }
-  if (peers.job.open()) [[unlikely]]
-    events += copy_.help(peers.job);
   return events;
 }
 
-[[gnu::noinline]] void ShmLane::deliver_slot(SlotLine::Control control) {
+// Tells whether the owner took a run of records the express way.
+[[gnu::always_inline]] inline bool ShmLane::deliver_ring(Ring::Header header, bool express) {
+  if (std::exchange(expects_reply_, false)) reader_.prefetch(header);
+  std::span<std::byte> delivered;
+  if (express) delivered = reader_.deliver_express(header.mark(), owner());
+  const bool run = !delivered.empty();
+  if (!run) delivered = reader_.deliver(header, owner());
+  if (header.size() < Ring::kSpacedRecord) {
+    pacer_.count(delivered.size());
+    if (header.size() > ucs::kShortCopy && pacer_.soils()) RingReader::soil(delivered);
+  }
+  return run;
+}
+
+unsigned ShmLane::do_chores() {
+  unsigned events = 0;
+  chore_sign_.lower();
+  if (peers_ != nullptr) {
+    const CopyJob::Unclaimed chunks = peers_->job.unclaimed.load(std::memory_order_relaxed);
+    chore_sign_.watch(peers_->job.unclaimed, chunks);
+    if (chunks.any()) events = copy_.help(peers_->job);
+  }
+  if (has_pending() && writer_.has_room(Ring::kMaxPayload)) {
+    announce_room();
+    ++events;
+  }
+  if (has_pending()) chore_sign_.raise();
+  return events;
+}
+
+[[gnu::always_inline]] inline void ShmLane::deliver_slot(SlotLine::Control control) {
   if (control.size() > SlotLine::kMaxPayload) [[unlikely]]
     return fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
   worked_ = true;
@@ -146,6 +187,7 @@ ucs_status_t ShmLane::flush(FlushMode mode, Completion& /*completion*/) {
 ucs_status_t ShmLane::pending_add(Pending& pending) {
   if (writer_.has_room(Ring::kMaxPayload)) return UCS_ERR_BUSY;
   enqueue(pending);
+  chore_sign_.raise();
   transport_.heat(*this);
   transport_.host().rouse();
   return UCS_OK;

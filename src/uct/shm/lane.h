@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "uct/shm/handshake.h"
+#include "uct/shm/pacer.h"
 #include "uct/transport.h"
 
 namespace uct::shm {
@@ -21,7 +22,7 @@ inline constexpr LaneTraits kTraits{.transport = "shm",
                                     .latency = 150e-9,
                                     .bandwidth = 15e9};
 
-class ShmLane final : public Lane {
+class ShmLane final : public Lane, public Watched {
  public:
   ShmLane(ShmTransport& transport, LaneKey key, bool peer_may_sleep);
   ~ShmLane() override;
@@ -48,15 +49,7 @@ class ShmLane final : public Lane {
   ucs_status_t pending_add(Pending& pending) override;
 
   // Delivers records, helps with the peer's copy and resumes waiters. Returns how much it did.
-  [[gnu::always_inline]] unsigned poll() {
-    if (peers_ == nullptr) [[unlikely]]
-      return serve();
-    if (SlotLine::Control control; slot_.poll(reader_.position(), control)) {
-      deliver_slot(control);
-      return 1;
-    }
-    return reader_.peek().kind() != 0 || peers_->job.open() || has_pending() ? serve() : 0;
-  }
+  unsigned attend() override;
 
   // Asks the peer to ring for whatever it does next. The caller fences, and then looks at has_work().
   void ask_for_bell();
@@ -79,10 +72,15 @@ class ShmLane final : public Lane {
   bool check_socket();
   bool send_by_ring(Kind kind, uint64_t word, ucs::Bytes payload);
   inline void commit_to_ring(Kind kind, uint64_t word, size_t size, size_t room);
-  inline void after_commit();
+  inline void commit_to_slot(Kind kind, uint64_t word, size_t size);
   unsigned serve();
   unsigned receive();
-  void deliver_slot(SlotLine::Control control);
+  inline bool deliver_ring(Ring::Header header, bool express);
+  unsigned attend_after_nap();
+  inline unsigned look();
+  uint64_t sent_mark() const { return writer_.position() + slot_.sent_parity(); }
+  unsigned do_chores();
+  inline void deliver_slot(SlotLine::Control control);
   inline void notify(std::atomic<bool>& wants_bell);
   void ring_bell(std::atomic<bool>& wants_bell);
   void stop();
@@ -95,12 +93,12 @@ class ShmLane final : public Lane {
   Segment* own_;
   Segment* peers_ = nullptr;  // Null until the peer has introduced itself, and after stop().
   RingWriter writer_;
-  RingReader reader_;
   size_t reserved_ = 0;
   bool peer_may_sleep_;
   bool worked_ = true;
   bool expects_reply_ = false;  // It has sent by ring since it last received by ring.
-  ReplySlot slot_;
+  ReplySlot slot_{reply_sign_};
+  Pacer pacer_;
 
   size_t long_bytes_ = 0;  // Sent in long records since it last asked for long laps.
   JointCopy copy_;

@@ -85,6 +85,7 @@ void ShmLane::meet(Introduction peer) {
   peers_->taken = true;
   if (greeted_) segment_file_ = {};
   reader_ = RingReader(peers_->ring);
+  chore_sign_.raise();  // So that it comes to watch the peer's job.
   if (!leader_) slot_.attach(peers_->slot, false);
   copy_.set_peer(peer.process, transport_.can_watch(peer.greeting.pid_namespace));
   transport_.heat(*this);
@@ -113,8 +114,8 @@ void ShmLane::on_socket() {
   // No more than a ringful can be waiting, but a corrupt ring may seem never to end.
   const uint64_t end = reader_.position() + Ring::kSize;
   writer_.set_open(false);
-  while (peers_ != nullptr && reader_.position() <= end && poll() != 0) {
-  }
+  do pacer_.wake();
+  while (peers_ != nullptr && reader_.position() <= end && attend() != 0);
   fail(UCS_ERR_CONNECTION_RESET, "it closed the connection or died");
 }
 

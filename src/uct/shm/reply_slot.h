@@ -10,7 +10,7 @@
 #include <atomic>
 
 #include "ucs/sys/cpu.h"
-#include "uct/lane.h"
+#include "uct/lookout.h"
 #include "uct/shm/poll_tuner.h"
 
 namespace uct::shm {
@@ -48,23 +48,37 @@ struct alignas(ucs::kApart) SlotLine {
 
 class ReplySlot {
  public:
+  // `sign` shows whenever poll() is worth calling.
+  explicit ReplySlot(Sign& sign) : sign_(sign) {}
+
   // Until this is called, the slot takes and yields nothing.
   void attach(SlotLine& line, bool leader) {
     line_ = &line;
     leader_ = leader;
     state_ = leader ? State::kMyTurn : State::kWaiting;
+    if (!leader) sign_.watch(line.control, written_);
   }
-  void detach() { state_ = State::kDetached; }
+  void detach() {
+    state_ = State::kDetached;
+    sign_.lower();
+  }
 
   bool takes(size_t size) const { return state_ == State::kMyTurn && size <= SlotLine::kMaxPayload; }
   std::byte* payload() const { return line_->content.payload.data(); }
 
   [[gnu::always_inline]] void commit(Kind kind, uint64_t word, size_t size, uint64_t position) {
     line_->content.word = word;
-    line_->control.store(SlotLine::Control(leader_, kind, size, style_, position).bits(), std::memory_order_release);
+    const uint64_t control = SlotLine::Control(leader_, kind, size, style_, position).bits();
+    line_->control.store(control, std::memory_order_release);
     state_ = State::kWaiting;
     sent_ ^= 1;
-    grabs_left_ = style_ == PollTuner::kWatch ? 0 : kMaxGrabs;
+    if (style_ == PollTuner::kWatch) {
+      sign_.watch(line_->control, control);
+    } else {
+      grabs_left_ = kMaxGrabs;
+      written_ = control;
+      sign_.raise();  // A load before the grab would move the line once more.
+    }
     if (leader_) style_ = tuner_.count_trip();
   }
 
@@ -84,6 +98,8 @@ class ReplySlot {
     const SlotLine::Content content = line_->content;  // The owner may reply before it has read it all.
     state_ = State::kMyTurn;
     received_ ^= 1;
+    grabs_left_ = 0;
+    sign_.lower();
     if (!leader_) style_ = std::min<uint8_t>(control.poll_style(), PollTuner::kStyles - 1);
     owner.on_record(control.kind(), content.word, {content.payload.data(), control.size()});
   }
@@ -96,13 +112,16 @@ class ReplySlot {
 
   uint64_t grab() {
     if (grabs_left_-- == kMaxGrabs) PollTuner::hold_back(style_);
+    if (grabs_left_ == 0) sign_.watch(line_->control, written_);
     // An addition of zero would do, but compilers may turn that into a plain load.
     uint64_t never = UINT64_MAX;
     line_->control.compare_exchange_strong(never, never, std::memory_order_acquire);
     return never;
   }
 
+  Sign& sign_;
   SlotLine* line_ = nullptr;
+  uint64_t written_ = 0;  // The control word that grabs wait to see replaced.
   State state_ = State::kDetached;
   uint8_t leader_ = 0;
   uint8_t sent_ = 0;

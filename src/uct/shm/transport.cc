@@ -19,6 +19,8 @@ struct Address {
   uint64_t may_sleep;
 };
 
+ShmLane& shm_lane(Watched& lane) { return static_cast<ShmLane&>(lane); }
+
 bool is_shortage(const ucs::Error& error) {
   return error.status() == UCS_ERR_EXCEEDS_LIMIT || error.status() == UCS_ERR_NO_MEMORY;
 }
@@ -61,7 +63,9 @@ ShmTransport::ShmTransport(Host& host)
       acceptor_(
           host.reactor().poller(), bind_socket(host.id().uid),
           [this](ucs::Descriptor socket) { admit(std::move(socket)); },
-          [this](const ucs::Error& error) { return waits_out(error); }) {}
+          [this](const ucs::Error& error) { return waits_out(error); }) {
+  lookout_.bell = &doorbell_.get<Doorbell>()->rung();
+}
 
 std::vector<std::byte> ShmTransport::address() const {
   const Address address{ucs::boot_id(), net_namespace_, host_.may_sleep()};
@@ -139,9 +143,7 @@ Greeting ShmTransport::greeting() const {
 uint32_t ShmTransport::enrol(ShmLane& lane) {
   if (free_numbers_.empty()) {
     lanes_.emplace_back();
-    // So that neither heat() nor strike_off() allocates.
-    hot_.reserve(lanes_.capacity());
-    free_numbers_.reserve(lanes_.capacity());
+    free_numbers_.reserve(lanes_.capacity());  // So that strike_off() does not allocate.
     free_numbers_.push_back(lanes_.size() - 1);
   }
   const uint32_t number = free_numbers_.back();
@@ -152,7 +154,7 @@ uint32_t ShmTransport::enrol(ShmLane& lane) {
 }
 
 void ShmTransport::strike_off(ShmLane& lane) {
-  if (lanes_[lane.number()].heat != Heat::kCold) std::erase(hot_, &lane);
+  if (lanes_[lane.number()].heat != Heat::kCold) --watched_;
   if (lane.has_long_laps()) --lanes_with_long_laps_;
   lanes_[lane.number()] = {};
   free_numbers_.push_back(lane.number());
@@ -162,7 +164,9 @@ void ShmTransport::strike_off(ShmLane& lane) {
 }
 
 void ShmTransport::heat(ShmLane& lane) {
-  if (std::exchange(lanes_[lane.number()].heat, Heat::kHot) == Heat::kCold) hot_.push_back(&lane);
+  if (std::exchange(lanes_[lane.number()].heat, Heat::kHot) != Heat::kCold) return;
+  lookout_.lanes.push_back(lane);
+  ++watched_;
 }
 
 bool ShmTransport::grant_long_laps() {
@@ -205,12 +209,10 @@ void ShmTransport::retry() {
 }
 
 unsigned ShmTransport::progress() {
-  if (doorbell_.get<Doorbell>()->rung()) [[unlikely]]
+  if (lookout_.rings()) [[unlikely]]
     answer_doorbell();
-  unsigned events = 0;
-  const size_t count = hot_.size();
-  for (size_t i = 0; i < count; ++i) events += hot_[i]->poll();  // A callback may add lanes, and so move them.
-  polls_to_tick_ -= static_cast<long>(count) + 1;
+  const unsigned events = lookout_.attend_from(lookout_.lanes.begin());
+  polls_to_tick_ -= static_cast<long>(watched_ + 1) * (std::exchange(lookout_.glances, 0) + 1);
   if (polls_to_tick_ < 0) [[unlikely]]
     tick();
   return events;
@@ -228,29 +230,30 @@ unsigned ShmTransport::progress() {
 // That catches a record which was still in the sender's store buffer when the sender looked at the flag.
 // No processor promises how soon a store lands, so the cold lanes are also looked at in turn.
 [[gnu::noinline]] void ShmTransport::tick() {
-  polls_to_tick_ = std::max(kPollsPerTick, 4 * static_cast<long>(hot_.size()));
+  polls_to_tick_ = std::max(kPollsPerTick, 4 * static_cast<long>(watched_));
   const Entry& checked = lanes_[next_cold_check_++ % lanes_.size()];
   if (checked.lane != nullptr && checked.heat == Heat::kCold && checked.lane->has_work()) heat(*checked.lane);
-  if (hot_.size() <= kAlwaysHot && free_numbers_.size() + hot_.size() == lanes_.size()) return;
-  std::erase_if(hot_, [this](ShmLane* lane) {
-    Heat& heat = lanes_[lane->number()].heat;
-    if (!lane->stayed_idle()) {
-      heat = Heat::kHot;
+  if (watched_ <= kAlwaysHot && free_numbers_.size() + watched_ == lanes_.size()) return;
+  lookout_.lanes.remove_if([this](const Watched& watched) {
+    Entry& entry = lanes_[static_cast<const ShmLane&>(watched).number()];
+    if (!entry.lane->stayed_idle()) {
+      entry.heat = Heat::kHot;
       return false;
     }
-    lane->ask_for_bell();
+    entry.lane->ask_for_bell();
     ucs::full_fence();
-    heat = heat == Heat::kHot || lane->has_work() ? Heat::kCooling : Heat::kCold;
-    return heat == Heat::kCold;
+    entry.heat = entry.heat == Heat::kHot || entry.lane->has_work() ? Heat::kCooling : Heat::kCold;
+    if (entry.heat == Heat::kCold) --watched_;
+    return entry.heat == Heat::kCold;
   });
 }
 
 bool ShmTransport::arm() {
   if (!active()) return true;
-  for (ShmLane* lane : hot_) lane->ask_for_bell();
+  for (Watched& lane : lookout_.lanes) shm_lane(lane).ask_for_bell();
   const bool quiet = doorbell_.get<Doorbell>()->fall_asleep();
   ucs::full_fence();
-  return quiet && std::ranges::none_of(hot_, &ShmLane::has_work);
+  return quiet && std::ranges::none_of(lookout_.lanes, &ShmLane::has_work, shm_lane);
 }
 
 }  // namespace uct::shm

@@ -25,6 +25,7 @@ class ShmTransport final : public Transport {
   std::string obstacle(uint64_t peer, ucs::Bytes address) const override;
   std::unique_ptr<Lane> connect(WorkerId peer, uint64_t pair, ucs::Bytes address) override;
   unsigned progress() override;
+  Lookout* lookout() override { return &lookout_; }
   bool arm() override;
 
   // For its lanes.
@@ -61,7 +62,8 @@ class ShmTransport final : public Transport {
   Host& host_;
   ucs::Descriptor doorbell_file_;
   ucs::Mapping doorbell_;
-  std::vector<ShmLane*> hot_;  // Cooling ones too.
+  Lookout lookout_;  // On the hot lanes and the cooling ones.
+  size_t watched_ = 0;
   long polls_to_tick_ = 0;
   size_t next_cold_check_ = 0;
   size_t lanes_with_long_laps_ = 0;
