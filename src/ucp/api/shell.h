@@ -75,7 +75,7 @@ inline UserData user_data(const void* buffer, size_t count, const ucp_request_pa
 }
 [[gnu::always_inline]] inline bool is_bare(ucp_ep_h ep, uint64_t feature, const void* buffer,
                                            const ucp_request_param_t* param) {
-  return ep != nullptr && is_bare(buffer, param) && Endpoint::of(ep).worker().needs_no_lock_for(feature);
+  return ep != nullptr && is_bare(buffer, param) && Endpoint::of(ep).worker().has_feature_without_lock(feature);
 }
 
 template <auto kPath, typename... Arguments>

@@ -106,7 +106,7 @@ class LateCompletion final : public ucs::Callback {
 [[gnu::always_inline]] inline bool is_bare_receive(ucp_worker_h worker, void* buffer, const ucp_request_param_t* param,
                                                    uint32_t excluded = 0) {
   return worker != nullptr && is_bare(buffer, param, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | excluded) &&
-         Worker::of(worker).needs_no_lock_for(UCP_FEATURE_TAG);
+         Worker::of(worker).has_feature_without_lock(UCP_FEATURE_TAG);
 }
 
 [[gnu::noinline]] ucs_status_ptr_t receive_any_tag(ucp_worker_h worker, void* buffer, size_t count, ucp_tag_t tag,

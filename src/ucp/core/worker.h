@@ -50,12 +50,11 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
 
   static Worker& of(ucp_worker_h handle) { return *static_cast<Worker*>(handle); }
 
-  bool needs_no_lock_for(uint64_t feature) const { return (features_without_lock_ & feature) != 0; }
   // Runs `attempt` if the worker has the feature and its lock can be had without a call; otherwise
   // returns false or null. With this a fast path needs no stack frame.
   template <typename Attempt>
   [[gnu::always_inline]] auto quickly(uint64_t feature, Attempt attempt) {
-    if (needs_no_lock_for(feature)) [[likely]]
+    if (has_feature_without_lock(feature)) [[likely]]
       return attempt();
     ucs::BiasedLock::Seat* seat = has_feature(feature) ? lock_->try_lock_cheaply() : nullptr;
     if (seat == nullptr) return decltype(attempt()){};
