@@ -62,7 +62,7 @@ TEST_P(Groups, GiveEachMemberARankTheSessionAndTheTopology) {
 TEST_P(Groups, ConnectEveryPairAndServePeersDuringABarrier) {
   constexpr unsigned kSize = 3;
   in_parallel(kSize, [&](unsigned rank) {
-    const Context context = Context::create({.settings = {{"TLS", "tcp"}}}).value();
+    const Context context = Context::create({.settings = {{"TLS", transport_names().back()}}}).value();
     Worker worker = context.create_worker().value();
     std::array<unsigned, kSize> heard{};
     const Memory memory = context.map(heard).value();

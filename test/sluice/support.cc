@@ -237,6 +237,7 @@ int main(int argc, char** argv) {
                           name.starts_with("ETCD_") || name == "RANK";
     variable = of_a_job ? (unsetenv(name.c_str()), environ) : variable + 1;
   }
+  if (const char* chosen = getenv("SLUICE_TEST_TLS")) setenv("UCX_TLS", chosen, 1);
   if (argc == 1 && getenv("GTEST_TOTAL_SHARDS") == nullptr) return sluice::test::run_in_shards();
 #ifdef __SANITIZE_THREAD__
   // These move megabytes, which takes ThreadSanitizer long and shows it nothing new.

@@ -124,14 +124,18 @@ using Role = void (*)(const Strings& arguments);
 bool add_role(const char* name, Role body);
 std::string example(const char* name);
 
-// Runs each test on shared memory and on TCP.
+// Runs each test on shared memory and on TCP, or else on the transport in SLUICE_TEST_TLS.
 class OnEachTransport : public testing::TestWithParam<std::string> {
  protected:
   static Settings settings() { return {{"TLS", GetParam()}}; }
   static Strings variables() { return {"UCX_TLS=" + GetParam()}; }
 };
 
-inline auto transports() { return testing::Values("shm", "tcp"); }
+inline Strings transport_names() {
+  const char* chosen = getenv("SLUICE_TEST_TLS");
+  return chosen != nullptr ? Strings{chosen} : Strings{"shm", "tcp"};
+}
+inline auto transports() { return testing::ValuesIn(transport_names()); }
 inline std::string name_of(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
 // A real etcd on loopback, with its data in a directory of its own.
