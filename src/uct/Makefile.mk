@@ -56,6 +56,7 @@ CORE_FILES += \
 	src/uct/shm/reply_slot.h \
 	src/uct/shm/transport.cc \
 	src/uct/shm/transport.h \
+	src/uct/silence.h \
 	src/uct/transport.h
 
 include src/uct/tcp/Makefile.mk

@@ -16,7 +16,7 @@ namespace uct {
 // C++ objects pass between the two, so they must agree on every header that this one includes. Raise the number with
 // any change to those. The sizes also catch another standard library, and most changes that were not counted.
 inline constexpr uint64_t kModuleVersion = [] {
-  uint64_t version = 2;
+  uint64_t version = 3;
   for (const size_t size : {sizeof(ucs::Settings), sizeof(ucs::Reactor), sizeof(ucs::ServiceThread), sizeof(Component),
                             sizeof(Transport), sizeof(Lane), sizeof(LaneTraits)}) {
     version = version * 257 + size;

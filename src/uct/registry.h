@@ -24,7 +24,7 @@ struct Component {
   std::vector<std::string> (*devices)(const ucs::Settings&);
   std::unique_ptr<Transport> (*open)(Host&, const std::vector<std::string>& devices);
   // Opens a region to the direct lanes of every worker on these devices, while the lease lasts. Null if it cannot.
-  ucs::Lease (*expose)(const std::vector<std::string>& devices, ucs::Bytes memory, bool writable,
+  ucs::Lease (*expose)(const std::vector<std::string>& devices, ucs::Bytes memory, bool readable, bool writable,
                        MemoryKey& key) = nullptr;
 };
 

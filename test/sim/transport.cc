@@ -82,8 +82,8 @@ uct::Component component() {
     return std::make_unique<SimTransport>(host, kMedium, std::stoul(devices.front()));
   };
   if (kMedium == kDirect) {
-    made.expose = [](const std::vector<std::string>& /*devices*/, ucs::Bytes memory, bool /*writable*/,
-                     uct::MemoryKey& key) { return Network::current().expose(memory, key); };
+    made.expose = [](const std::vector<std::string>& /*devices*/, ucs::Bytes memory, bool /*readable*/,
+                     bool /*writable*/, uct::MemoryKey& key) { return Network::current().expose(memory, key); };
   }
   return made;
 }

@@ -3,6 +3,9 @@ if LIBSLUICE
 check_PROGRAMS += test/sluice/sluice_tests
 TESTS += test/sluice/sluice_tests test/sluice/installed.sh
 SANITIZER_TESTS += test/sluice/sluice_tests
+if VERBS
+TESTS += test/sluice/rdma.sh
+endif
 if UNITY_TESTS
 nodist_test_sluice_sluice_tests_SOURCES = unity/SLUICE_TEST.cc
 else
@@ -28,7 +31,7 @@ test_sluice_bench_rpc_LDFLAGS = $(TEST_LINK_FLAGS)
 test_sluice_bench_rpc_LDADD = libsluice.la libucp.la
 endif
 
-EXTRA_DIST += test/sluice/installed.sh
+EXTRA_DIST += test/sluice/installed.sh test/sluice/rdma.sh
 SLUICE_TEST_FILES = \
 	test/sluice/api_test.cc \
 	test/sluice/etcd_test.cc \

@@ -202,8 +202,10 @@ TEST_P(Api, RunsServersAndClientsAsCoroutines) {
   Listener listener = near.listen("127.0.0.1:0").value();
   std::vector<Future<>> served;
   listener.on_client([&] { served.push_back(echo_words(listener.accept().value())); });
-  std::thread clients(
-      [&, address = listener.address()] { EXPECT_EQ(far.run(sum_of_two(far, address)).value(), 10100); });
+  std::thread clients([&, address = listener.address()] {
+    EXPECT_EQ(far.run(sum_of_two(far, address)).value(), 10100);
+    EXPECT_TRUE(is(far.flush().wait(kPatience), UCS_OK));  // On RDMA, closing takes progress.
+  });
   EXPECT_TRUE(is(
       near.run_until([&] { return served.size() == 2 && served[0].ready() && served[1].ready(); }, kPatience), UCS_OK));
   clients.join();

@@ -118,16 +118,16 @@ void RegionTable::allocate(Region& region, void* address, size_t length, unsigne
   ++files_;
 }
 
-// Adapters cannot grant writing without reading.
 const uct::MemoryKey& RegionTable::expose(Region& region) {
   const std::lock_guard lock(mutex_);
   const Extent& extent = region.extent;
-  if (region.exposed || extent.length == 0 || (extent.rights & Extent::kRead) == 0) return region.key;
+  const bool readable = (extent.rights & Extent::kRead) != 0, writable = (extent.rights & Extent::kWrite) != 0;
+  if (region.exposed || extent.length == 0 || !(readable || writable)) return region.key;
   region.exposed.emplace();
   for (const auto& [component, devices] : components_) {
     if (component->expose == nullptr || *region.exposed) continue;
     *region.exposed = component->expose(devices, ucs::bytes_at(reinterpret_cast<void*>(extent.base), extent.length),
-                                        (extent.rights & Extent::kWrite) != 0, region.key);
+                                        readable, writable, region.key);
   }
   return region.key;
 }

@@ -80,7 +80,8 @@ class ExposedRegion final : public ucs::Registration {
 };
 
 // With the adapters that workers are using, or with all if there is no worker yet.
-ucs::Lease expose_region(const std::vector<std::string>& ports, ucs::Bytes memory, bool writable, MemoryKey& key) try {
+ucs::Lease expose_region(const std::vector<std::string>& ports, ucs::Bytes memory, bool readable, bool writable,
+                         MemoryKey& key) try {
   std::vector<std::shared_ptr<Device>> devices;
   for (const auto get : {Device::find, Device::open}) {
     for (const std::string& port : ports) {
@@ -88,9 +89,9 @@ ucs::Lease expose_region(const std::vector<std::string>& ports, ucs::Bytes memor
     }
     if (!devices.empty()) break;
   }
-  auto pinning =
-      Pinning::make(std::move(devices), memory,
-                    IBV_ACCESS_REMOTE_READ | (writable ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0));
+  auto pinning = Pinning::make(
+      std::move(devices), memory,
+      (readable ? IBV_ACCESS_REMOTE_READ : 0) | (writable ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0));
   if (!pinning) throw_verbs_error(errno, "cannot register a region", memory.size());
   key = pinning->key();
   return ucs::Lease(new ExposedRegion(std::move(pinning)));

@@ -8,6 +8,7 @@
 #include "uct/ib/nearness.h"
 #include "uct/ib/port_names.h"
 #include "uct/ib/watches.h"
+#include "uct/silence.h"
 
 namespace uct::ib {
 namespace {
@@ -109,7 +110,7 @@ Engine::Engine(Host& host, const std::vector<std::string>& ports)
     : host_(host),
       rails_(open_rails(ports, host.settings())),
       registrations_(devices_of(rails_), host.settings().cache_registrations),
-      patrol_period_(std::clamp<ud::Duration>(host.settings().peer_timeout / 10, 1ms, 1s)) {
+      patrol_period_(patrol_period(host.settings().peer_timeout)) {
   for (const auto& rail : rails_) ports_.push_back(rail->port());
   polled_.reserve(2 * rails_.size());
   exit_duty_.emplace([this] { finish_sends(); });
@@ -145,10 +146,7 @@ void Engine::finish_sends() {
   });
 }
 
-std::string Engine::silence_text() const {
-  const std::chrono::duration<double> timeout = settings().peer_timeout;
-  return fmt::format("it has not answered for {:g} s (UCX_PEER_TIMEOUT)", timeout.count());
-}
+std::string Engine::silence_text() const { return uct::silence_text(settings().peer_timeout); }
 
 void Engine::count_owned_lanes(int change) {
   owned_lanes_ += change;

@@ -9,6 +9,7 @@
 #include "ucs/config/settings.h"
 #include "ucs/net/socket.h"
 #include "ucs/util/error.h"
+#include "uct/silence.h"
 
 namespace uct::tcp {
 namespace {
@@ -37,10 +38,7 @@ bool is_reset(int socket) {
 }  // namespace
 
 Courier::Courier(ucs::ServiceThread& service, std::chrono::nanoseconds timeout, bool is_heir)
-    : service_(service),
-      is_heir_(is_heir),
-      timeout_(timeout),
-      patrol_period_(std::clamp<std::chrono::nanoseconds>(timeout / 10, 1ms, 1s)) {
+    : service_(service), is_heir_(is_heir), timeout_(timeout), patrol_period_(patrol_period(timeout)) {
   spares_.reserve(kSpareBuffers);
   exit_duty_.emplace([this] { finish_deliveries(is_heir_ ? patience_after_destroy() : kLastWait); });
 }

@@ -2,6 +2,7 @@
 #include <cerrno>
 
 #include "ucs/util/error.h"
+#include "uct/silence.h"
 #include "uct/tcp/lane.h"
 #include "uct/tcp/transport.h"
 
@@ -57,9 +58,7 @@ void TcpLane::end_call() {
 
 void TcpLane::on_end(int error) {
   if (Courier::timed_out(**outlet_) || error == ETIMEDOUT) {
-    const std::chrono::duration<double> timeout = transport_.host().settings().peer_timeout;
-    fail(UCS_ERR_ENDPOINT_TIMEOUT,
-         fmt::format("its host has not answered for {:g} s (UCX_PEER_TIMEOUT)", timeout.count()));
+    fail(UCS_ERR_ENDPOINT_TIMEOUT, silence_text(transport_.host().settings().peer_timeout));
   } else if (error == 0 || error == ECONNRESET || error == EPIPE) {
     fail(UCS_ERR_CONNECTION_RESET, "it closed the connection or died");
   } else {
