@@ -113,7 +113,7 @@ LaneLink::LaneLink(const Params& params, Role role)
 Words LaneLink::describe() {
   uct::MemoryKey key{};
   if (selected_.component->expose != nullptr && params().test->is_one_sided()) {
-    exposure_ = selected_.component->expose(selected_.devices, exposed().whole(), true, key);
+    exposure_ = selected_.component->expose(selected_.devices, exposed().whole(), true, true, key);
   }
   return {std::string(selected_.component->name),
           std::to_string(target().id().uid),
