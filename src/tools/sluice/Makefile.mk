@@ -15,3 +15,6 @@ COMMAND_FILES = \
 	src/tools/sluice/run.cc \
 	src/tools/sluice/trial.cc \
 	src/tools/sluice/trial.h
+
+include src/tools/sluice/top/Makefile.mk
+include src/tools/sluice/tune/Makefile.mk

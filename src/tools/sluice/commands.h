@@ -7,5 +7,11 @@ namespace tools {
 
 int run_command(const Words& words);
 int doctor_command(const Words& words);
+namespace top {
+int command(const Words& words);
+}
+namespace tune {
+int command(const Words& words);
+}
 
 }  // namespace tools

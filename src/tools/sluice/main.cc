@@ -18,6 +18,8 @@ struct Command {
 const std::initializer_list<Command> kCommands{
     {"run", run_command, "Run a program, or an MPI job, on Sluice"},
     {"doctor", doctor_command, "Try each transport, and say what works and how to mend the rest"},
+    {"top", top::command, "Show the traffic and queues of your running processes"},
+    {"tune", tune::command, "Measure the protocols here, and write or serve hints"},
 };
 
 int dispatch(const Words& words) {

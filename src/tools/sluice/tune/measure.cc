@@ -1,0 +1,276 @@
+#include "tools/sluice/tune/measure.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstring>
+#include <functional>
+
+#include "tools/common/handles.h"
+
+#include "ucs/sys/mapping.h"
+#include "ucs/util/error.h"
+
+namespace tools::tune {
+namespace {
+
+namespace hints = ucs::hints;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kWindowBytes = size_t{4} << 20;
+// By then rings have their pages, and an endpoint has tried both ways to copy.
+constexpr size_t kWarmBytes = size_t{32} << 20;
+constexpr auto kMostWarmTime = 40ms;
+constexpr auto kTimedTime = 2500us;
+constexpr double kLeastCoreShare = 0.7;
+constexpr int kTries = 3;
+
+struct Trial {
+  size_t round;
+  const Cell* cell;
+  std::string_view name;
+  size_t pattern;
+};
+
+// In memory that the two processes share. The time of each trial follows, or zero if it was disturbed.
+struct Board {
+  struct alignas(128) Side {
+    std::atomic<uint64_t> meetings;
+    std::atomic<double> core_share;
+    size_t address_size;
+    std::array<char, 8192> address;
+  };
+  double* times() { return reinterpret_cast<double*>(this + 1); }
+
+  std::array<Side, 2> sides;
+};
+
+std::vector<std::string_view> candidates(const Cell& cell) {
+  std::vector<std::string_view> names{kDefault};
+  for (size_t i = 0; i < hints::kWayNames.size(); ++i) {
+    const auto way = static_cast<hints::Way>(i);
+    const bool covered = way == hints::Way::kRendezvous && cell.lane == "shm";  // By the default, read and pull.
+    if (!covered && hints::obstacle(way, cell.lane, cell.size_class).empty()) names.push_back(hints::kWayNames.at(i));
+  }
+  return names;
+}
+
+Context context_for(const Trial& trial) {
+  const Cell& cell = *trial.cell;
+  std::string text = hints::Hints{hints::this_machine(), std::time(nullptr), std::time(nullptr) + 3600}.text();
+  if (trial.name != kDefault) {
+    const std::string end = cell.size_class + 1 < hints::kClasses ? std::to_string(cell.size()) : "inf";
+    text += fmt::format("{} {} {} {}\n", cell.lane, hints::over(cell.size_class), end, trial.name);
+  }
+  const ucs::Descriptor file(memfd_create("hints", MFD_CLOEXEC), "cannot create a file for hints");
+  if (write(file.get(), text.data(), text.size()) < 0) fail_errno("write hints");
+  const size_t slash = cell.lane.find('/');
+  return make_context(UCP_FEATURE_TAG,
+                      {{"HINTS", fmt::format("/proc/self/fd/{}", file.get())},
+                       {"RNDV_THRESH", "auto"},
+                       {"TLS", cell.lane.substr(0, slash)},
+                       {"NET_DEVICES", slash != std::string::npos ? cell.lane.substr(slash + 1) : "all"}});
+}
+
+double core_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+// One of the two processes. The first leads: its tag says whether a batch is the last.
+class Runner {
+ public:
+  Runner(Board& board, size_t side, bool shares_core) : board_(board), side_(side), shares_core_(shares_core) {}
+
+  // With a new connection, since an endpoint adapts to what it has carried.
+  double run(const Trial& trial) {
+    const Context context = context_for(trial);
+    const Worker worker = make_worker(context.get());
+    worker_ = worker.get();
+    Board::Side &mine = board_.sides.at(side_), &theirs = board_.sides.at(1 - side_);
+    mine.address_size = address_of(worker_).copy(mine.address.data(), mine.address.size());
+    meet();
+    endpoint_ = connect_to(worker_, {theirs.address.data(), theirs.address_size});
+    size_ = trial.cell->size();
+    streams_ = trial.pattern % 2 != 0;
+    touches_ = trial.pattern >= 2;
+    window_ = streams_ ? std::clamp<size_t>(kWindowBytes / size_, 1, 64) : 1;
+    for (auto* buffer : {&out_, &in_}) buffer->resize(std::max(buffer->size(), window_ * size_));
+
+    exchange(kMostWarmTime, kWarmBytes / size_);
+    const auto began = Clock::now();
+    const double core_began = core_seconds();
+    const size_t sent = exchange(kTimedTime, SIZE_MAX);
+    const std::chrono::duration<double> took = Clock::now() - began;
+    mine.core_share = (core_seconds() - core_began) / took.count();
+    meet();
+    const double share =
+        shares_core_ ? mine.core_share + theirs.core_share : std::min<double>(mine.core_share, theirs.core_share);
+    return share < kLeastCoreShare ? 0 : 1e9 * took.count() / static_cast<double>(streams_ ? sent : 2 * sent);
+  }
+
+ private:
+  void meet() {
+    const uint64_t meeting = ++board_.sides.at(side_).meetings;
+    while (board_.sides.at(1 - side_).meetings < meeting) {
+      if (ucp_worker_progress(worker_) == 0) sched_yield();
+    }
+  }
+
+  // Returns how many messages the leader sent.
+  size_t exchange(Clock::duration most_time, size_t most_messages) {
+    const auto deadline = Clock::now() + most_time;
+    size_t sent = 0;
+    for (bool last = false; !last; sent += window_) {
+      const size_t reply_size = streams_ ? 0 : size_;
+      if (side_ == 0) {
+        last = sent + window_ >= most_messages || Clock::now() > deadline;
+        send(window_, size_, last ? 1 : 0);
+        receive(1, reply_size);
+      } else {
+        last = receive(window_, size_) != 0;
+        send(1, reply_size, 0);
+      }
+    }
+    return sent;
+  }
+
+  void send(size_t count, size_t size, ucp_tag_t tag) {
+    for (size_t i = 0; i < count; ++i) {
+      if (touches_) std::memset(&out_[i * size], static_cast<int>(++stamp_), size);
+      requests_.push_back(ucp_tag_send_nbx(endpoint_, &out_[i * size], size, tag, &kNoOptions));
+    }
+    finish();
+  }
+
+  // Returns the tag.
+  ucp_tag_t receive(size_t count, size_t size) {
+    ucp_request_param_t with_request{};
+    with_request.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    for (size_t i = 0; i < count; ++i)
+      requests_.push_back(ucp_tag_recv_nbx(worker_, &in_[i * size], size, 0, 0, &with_request));
+    ucp_tag_recv_info_t info{};
+    while (UCS_PTR_IS_PTR(requests_[0]) && ucp_tag_recv_request_test(requests_[0], &info) == UCS_INPROGRESS)
+      ucp_worker_progress(worker_);
+    finish();
+    for (size_t at = 0; touches_ && at < count * size; at += 64) stamp_ += in_[at];
+    return info.sender_tag;
+  }
+
+  void finish() {
+    for (void* request : requests_) {
+      ucs_status_t status = UCS_PTR_RAW_STATUS(request);
+      if (UCS_PTR_IS_PTR(request)) {
+        while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) ucp_worker_progress(worker_);
+        ucp_request_free(request);
+      }
+      check(status, "exchange messages");
+    }
+    requests_.clear();
+  }
+
+  static constexpr ucp_request_param_t kNoOptions{};
+
+  Board& board_;
+  size_t side_;
+  bool shares_core_;
+  ucp_worker_h worker_ = nullptr;
+  ucp_ep_h endpoint_ = nullptr;
+  size_t size_ = 0, window_ = 0;
+  bool streams_ = false, touches_ = false;
+  unsigned stamp_ = 0;
+  std::vector<uint8_t> out_, in_;
+  std::vector<void*> requests_;
+};
+
+void run_trials(const std::vector<Trial>& trials, Board& board, size_t side, Cores cores) {
+  cpu_set_t core;
+  CPU_ZERO(&core);
+  CPU_SET(cores.at(side), &core);
+  if (sched_setaffinity(0, sizeof core, &core) != 0) fail_errno(fmt::format("run on core {}", cores.at(side)));
+  const bool shows_progress = side == 0 && isatty(STDERR_FILENO) != 0;
+  Runner runner(board, side, cores[0] == cores[1]);
+  for (size_t i = 0; i < trials.size(); ++i) {
+    double time = 0;
+    for (int tries = 0; time == 0 && tries < kTries; ++tries) time = runner.run(trials[i]);
+    if (side == 0) board.times()[i] = time;
+    if (shows_progress && i % 16 == 0) fmt::print(stderr, "measuring: {}%\r", 100 * i / trials.size());
+  }
+  if (shows_progress) fmt::print(stderr, "{:16}\r", "");
+}
+
+void run_in_two_processes(const std::function<void(size_t)>& body) {
+  const pid_t parent = getpid();
+  std::vector<pid_t> children;
+  while (children.size() < 2) {
+    const pid_t child = fork();
+    if (child < 0) fail_errno("start a process");
+    if (child == 0) {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+      if (getppid() == parent) body(children.size());
+      std::_Exit(EXIT_SUCCESS);
+    }
+    children.push_back(child);
+  }
+  while (!children.empty()) {
+    int status = 0;
+    const pid_t ended = wait(&status);
+    if (ended < 0 || (std::erase(children, ended) != 0 && status != 0)) fail("the measurement did not finish");
+  }
+}
+
+}  // namespace
+
+Cores usual_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) fail_errno("learn which cores it may use");
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE && cores.size() < 2; ++core) {
+    if (CPU_ISSET(core, &allowed)) cores.push_back(core);
+  }
+  return {cores.front(), cores.back()};
+}
+
+std::string measurable_lane(std::string_view lane) {
+  if (lane == "shm" || lane.starts_with("shm/")) return "shm";
+  // An adapter carries messages between two of its own queue pairs, but TCP within a host never touches the link.
+  return lane == "tcp/lo" || lane.starts_with("rc_verbs/") || lane.starts_with("ud_verbs/") ? std::string(lane) : "";
+}
+
+Costs measure(const std::vector<Cell>& cells, size_t rounds, Cores cores) {
+  // Round by round, so that each cell's are spread over the whole run.
+  std::vector<Trial> trials;
+  for (size_t round = 0; round < rounds; ++round) {
+    for (const Cell& cell : cells) {
+      for (size_t pattern = 0; pattern < Times().size(); ++pattern) {
+        std::vector<std::string_view> names = candidates(cell);
+        std::ranges::rotate(names, names.begin() + static_cast<long>(round % names.size()));
+        for (const std::string_view name : names) trials.push_back({round, &cell, name, pattern});
+      }
+    }
+  }
+  if (trials.empty()) return {};
+  const ucs::Mapping shared(nullptr, sizeof(Board) + trials.size() * sizeof(double), PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS);
+  Board& board = *new (shared.get()) Board{};
+  run_in_two_processes([&](size_t side) { run_trials(trials, board, side, cores); });
+
+  Costs costs;
+  for (const Cell& cell : cells) costs[cell].resize(rounds);
+  for (size_t i = 0; i < trials.size(); ++i) {
+    const auto& [round, cell, name, pattern] = trials[i];
+    costs[*cell][round][std::string(name)].at(pattern) = board.times()[i];
+  }
+  const auto disturbed = [](const auto& entry) { return std::ranges::count(entry.second, 0) != 0; };
+  for (auto& [cell, kept] : costs)
+    std::erase_if(kept, [&](const Round& round) { return std::ranges::any_of(round, disturbed); });
+  return costs;
+}
+
+}  // namespace tools::tune
