@@ -19,6 +19,10 @@ class CopyTuner {
     const auto now = ucs::Clock::now();
     const auto took = now - std::max(began, std::exchange(last_end_, now));
     if (by_records != prefers_records()) return;
+    if (by_records && cold_bytes_ != 0) {
+      cold_bytes_ -= std::min(cold_bytes_, bytes);
+      return;
+    }
     bytes_ += bytes;
     took_ += took;
     if (bytes_ >= round_bytes_) end_round(static_cast<float>(took_.count()) / static_cast<float>(bytes_));
@@ -47,6 +51,7 @@ class CopyTuner {
 
   ucs::Contest<2> contest_;
   size_t round_bytes_ = kTrialBytes;
+  size_t cold_bytes_ = size_t{6} << 20;  // The first through a ring pay for its pages, and are not timed.
   size_t bytes_ = 0;
   ucs::Clock::duration took_{};
   ucs::Clock::time_point last_end_;

@@ -2,7 +2,6 @@
 // The seed is printed, and SLUICE_TEST_SEED replays or varies it.
 #include <algorithm>
 #include <deque>
-#include <iostream>
 #include <list>
 #include <random>
 
@@ -42,10 +41,7 @@ struct Rank {
 class Model : public testing::TestWithParam<std::tuple<Transport, const char*>> {
  protected:
   Model() {
-    const char* given = getenv("SLUICE_TEST_SEED");
-    const uint64_t seed = given != nullptr ? std::stoull(given) : 1;
-    std::cout << "SLUICE_TEST_SEED=" << seed << std::endl;
-    random_.seed(seed);
+    random_.seed(test_seed());
     const ScopedEnv budget("UCX_MAX_UNEXPECTED", std::get<1>(GetParam()));
     for (size_t i = 0; i < kWorkers; ++i)
       ranks_.emplace_back(Config(std::get<0>(GetParam())).with("RNDV_THRESH", "100k"));

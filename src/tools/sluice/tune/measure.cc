@@ -23,9 +23,9 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kWindowBytes = size_t{4} << 20;
-// By then rings have their pages, and an endpoint has tried both ways to copy.
-constexpr size_t kWarmBytes = size_t{32} << 20;
-constexpr auto kMostWarmTime = 40ms;
+// By the first, buffers have their pages. By the second, an endpoint on shm has also tried both ways to copy.
+constexpr size_t kWarmBytes = size_t{8} << 20, kShmWarmBytes = size_t{48} << 20;
+constexpr auto kMostWarmTime = 250ms;
 constexpr auto kTimedTime = 2500us;
 constexpr double kLeastCoreShare = 0.7;
 constexpr int kTries = 3;
@@ -103,7 +103,7 @@ class Runner {
     window_ = streams_ ? std::clamp<size_t>(kWindowBytes / size_, 1, 64) : 1;
     for (auto* buffer : {&out_, &in_}) buffer->resize(std::max(buffer->size(), window_ * size_));
 
-    exchange(kMostWarmTime, kWarmBytes / size_);
+    exchange(kMostWarmTime, (trial.cell->lane == "shm" ? kShmWarmBytes : kWarmBytes) / size_);
     const auto began = Clock::now();
     const double core_began = core_seconds();
     const size_t sent = exchange(kTimedTime, SIZE_MAX);
@@ -200,6 +200,11 @@ void run_trials(const std::vector<Trial>& trials, Board& board, size_t side, Cor
     double time = 0;
     for (int tries = 0; time == 0 && tries < kTries; ++tries) time = runner.run(trials[i]);
     if (side == 0) board.times()[i] = time;
+    // The rest of that round is of no use.
+    while (time == 0 && i + 1 < trials.size() && trials[i + 1].cell == trials[i].cell &&
+           trials[i + 1].round == trials[i].round) {
+      ++i;
+    }
     if (shows_progress && i % 16 == 0) fmt::print(stderr, "measuring: {}%\r", 100 * i / trials.size());
   }
   if (shows_progress) fmt::print(stderr, "{:16}\r", "");

@@ -32,6 +32,13 @@ bool on_valgrind() { return runs_on_valgrind(); }
 
 size_t scaled(size_t count) { return on_valgrind() ? std::max<size_t>(count / 20, 2) : count; }
 
+uint64_t test_seed() {
+  const char* given = getenv("SLUICE_TEST_SEED");
+  const std::string seed = given != nullptr ? given : "1";
+  printf("SLUICE_TEST_SEED=%s\n", seed.c_str());
+  return std::stoull(seed);
+}
+
 int checked(long result, const char* call) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), call);
   return static_cast<int>(result);

@@ -25,6 +25,8 @@ struct Pinned {
 bool on_valgrind();
 // A loop count or size, cut down under Valgrind.
 size_t scaled(size_t count);
+// SLUICE_TEST_SEED, or else 1. It is printed.
+uint64_t test_seed();
 // Returns the result of a system call, and ends the test if it is negative.
 int checked(long result, const char* call);
 
