@@ -34,7 +34,7 @@ class Tune(SubjectTest):
     def policies(self, record: str, options: str = "--seed 1") -> dict[str, float]:
         self.write("record", "sluice-record 1\n" + record)
         report = self.run_tool(f"--simulate --replay record {options}")
-        return {name: float(gain) for name, gain in re.findall(r"(?m)^(\D+?) +[\d.]+ +([\d.]+) +\d+$", report)}
+        return {name: float(gain) for name, gain in re.findall(r"(?m)^([a-z, ]+?) +[\d.]+ +([\d.]+) +\d+$", report)}
 
     def test_it_measures_and_writes_hints_that_a_program_takes(self) -> None:
         for lane in "shm", "tcp/lo":

@@ -1,18 +1,14 @@
 #include "tools/sluice/tune/measure.h"
 
 #include <sched.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include <atomic>
-#include <csignal>
 #include <cstring>
-#include <functional>
 
+#include "tools/common/channel.h"
 #include "tools/common/handles.h"
 
-#include "ucs/sys/mapping.h"
 #include "ucs/util/error.h"
 
 namespace tools::tune {
@@ -35,19 +31,6 @@ struct Trial {
   const Cell* cell;
   std::string_view name;
   size_t pattern;
-};
-
-// In memory that the two processes share. The time of each trial follows, or zero if it was disturbed.
-struct Board {
-  struct alignas(128) Side {
-    std::atomic<uint64_t> meetings;
-    std::atomic<double> core_share;
-    size_t address_size;
-    std::array<char, 8192> address;
-  };
-  double* times() { return reinterpret_cast<double*>(this + 1); }
-
-  std::array<Side, 2> sides;
 };
 
 std::vector<std::string_view> candidates(const Cell& cell) {
@@ -86,17 +69,14 @@ double core_seconds() {
 // One of the two processes. The first leads: its tag says whether a batch is the last.
 class Runner {
  public:
-  Runner(Board& board, size_t side, bool shares_core) : board_(board), side_(side), shares_core_(shares_core) {}
+  Runner(Channel& other, bool leads, bool shares_core) : other_(other), leads_(leads), shares_core_(shares_core) {}
 
-  // With a new connection, since an endpoint adapts to what it has carried.
+  // Zero if it was disturbed. Each has a new connection, since an endpoint adapts to what it has carried.
   double run(const Trial& trial) {
     const Context context = context_for(trial);
     const Worker worker = make_worker(context.get());
     worker_ = worker.get();
-    Board::Side &mine = board_.sides.at(side_), &theirs = board_.sides.at(1 - side_);
-    mine.address_size = address_of(worker_).copy(mine.address.data(), mine.address.size());
-    meet();
-    endpoint_ = connect_to(worker_, {theirs.address.data(), theirs.address_size});
+    endpoint_ = connect_to(worker_, trade(address_of(worker_)));
     size_ = trial.cell->size();
     streams_ = trial.pattern % 2 != 0;
     touches_ = trial.pattern >= 2;
@@ -108,19 +88,19 @@ class Runner {
     const double core_began = core_seconds();
     const size_t sent = exchange(kTimedTime, SIZE_MAX);
     const std::chrono::duration<double> took = Clock::now() - began;
-    mine.core_share = (core_seconds() - core_began) / took.count();
-    meet();
-    const double share =
-        shares_core_ ? mine.core_share + theirs.core_share : std::min<double>(mine.core_share, theirs.core_share);
+    const double mine = (core_seconds() - core_began) / took.count();
+    other_.barrier([this] { ucp_worker_progress(worker_); });
+    // Both sides must come to the same share, so each rounds both.
+    const std::string rounded = std::to_string(mine);
+    const std::array shares{std::stod(rounded), std::stod(trade(rounded))};
+    const double share = shares_core_ ? shares[0] + shares[1] : std::min(shares[0], shares[1]);
     return share < kLeastCoreShare ? 0 : 1e9 * took.count() / static_cast<double>(streams_ ? sent : 2 * sent);
   }
 
  private:
-  void meet() {
-    const uint64_t meeting = ++board_.sides.at(side_).meetings;
-    while (board_.sides.at(1 - side_).meetings < meeting) {
-      if (ucp_worker_progress(worker_) == 0) sched_yield();
-    }
+  std::string trade(const std::string& word) {
+    other_.send({word});
+    return other_.receive().at(0);
   }
 
   // Returns how many messages the leader sent.
@@ -129,7 +109,7 @@ class Runner {
     size_t sent = 0;
     for (bool last = false; !last; sent += window_) {
       const size_t reply_size = streams_ ? 0 : size_;
-      if (side_ == 0) {
+      if (leads_) {
         last = sent + window_ >= most_messages || Clock::now() > deadline;
         send(window_, size_, last ? 1 : 0);
         receive(1, reply_size);
@@ -177,8 +157,8 @@ class Runner {
 
   static constexpr ucp_request_param_t kNoOptions{};
 
-  Board& board_;
-  size_t side_;
+  Channel& other_;
+  bool leads_;
   bool shares_core_;
   ucp_worker_h worker_ = nullptr;
   ucp_ep_h endpoint_ = nullptr;
@@ -189,45 +169,34 @@ class Runner {
   std::vector<void*> requests_;
 };
 
-void run_trials(const std::vector<Trial>& trials, Board& board, size_t side, Cores cores) {
+// Returns, in the leading process, the time of each trial.
+Words run_trials(const std::vector<Trial>& trials, Cores cores) {
+  Partner other = fork_partner("the second measuring process");
+  const bool leads = other.child != 0, shows_progress = leads && isatty(STDERR_FILENO) != 0;
+  std::optional<Channel::Watch> watch;
+  if (leads) watch.emplace(other.channel);
   cpu_set_t core;
   CPU_ZERO(&core);
-  CPU_SET(cores.at(side), &core);
-  if (sched_setaffinity(0, sizeof core, &core) != 0) fail_errno(fmt::format("run on core {}", cores.at(side)));
-  const bool shows_progress = side == 0 && isatty(STDERR_FILENO) != 0;
-  Runner runner(board, side, cores[0] == cores[1]);
-  for (size_t i = 0; i < trials.size(); ++i) {
+  CPU_SET(cores.at(leads ? 0 : 1), &core);
+  if (sched_setaffinity(0, sizeof core, &core) != 0) fail_errno(fmt::format("run on core {}", cores.at(leads ? 0 : 1)));
+  Runner runner(other.channel, leads, cores[0] == cores[1]);
+  Words times;
+  const Trial* spoilt = nullptr;  // The rest of its round is of no use.
+  for (const Trial& trial : trials) {
     double time = 0;
-    for (int tries = 0; time == 0 && tries < kTries; ++tries) time = runner.run(trials[i]);
-    if (side == 0) board.times()[i] = time;
-    // The rest of that round is of no use.
-    while (time == 0 && i + 1 < trials.size() && trials[i + 1].cell == trials[i].cell &&
-           trials[i + 1].round == trials[i].round) {
-      ++i;
+    if (spoilt == nullptr || spoilt->cell != trial.cell || spoilt->round != trial.round) {
+      for (int tries = 0; time == 0 && tries < kTries; ++tries) time = runner.run(trial);
     }
-    if (shows_progress && i % 16 == 0) fmt::print(stderr, "measuring: {}%\r", 100 * i / trials.size());
+    if (time == 0) spoilt = &trial;
+    times.push_back(std::to_string(time));
+    if (shows_progress) fmt::print(stderr, "measuring: {}%\r", 100 * times.size() / trials.size());
   }
   if (shows_progress) fmt::print(stderr, "{:16}\r", "");
-}
-
-void run_in_two_processes(const std::function<void(size_t)>& body) {
-  const pid_t parent = getpid();
-  std::vector<pid_t> children;
-  while (children.size() < 2) {
-    const pid_t child = fork();
-    if (child < 0) fail_errno("start a process");
-    if (child == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-      if (getppid() == parent) body(children.size());
-      std::_Exit(EXIT_SUCCESS);
-    }
-    children.push_back(child);
-  }
-  while (!children.empty()) {
-    int status = 0;
-    const pid_t ended = wait(&status);
-    if (ended < 0 || (std::erase(children, ended) != 0 && status != 0)) fail("the measurement did not finish");
-  }
+  watch.reset();
+  other.channel.barrier();
+  if (!leads) std::_Exit(EXIT_SUCCESS);
+  other.join();
+  return times;
 }
 
 }  // namespace
@@ -261,16 +230,20 @@ Costs measure(const std::vector<Cell>& cells, size_t rounds, Cores cores) {
     }
   }
   if (trials.empty()) return {};
-  const ucs::Mapping shared(nullptr, sizeof(Board) + trials.size() * sizeof(double), PROT_READ | PROT_WRITE,
-                            MAP_SHARED | MAP_ANONYMOUS);
-  Board& board = *new (shared.get()) Board{};
-  run_in_two_processes([&](size_t side) { run_trials(trials, board, side, cores); });
+  // This process keeps its own cores, and starts no thread that a later fork would lose.
+  Partner leader = fork_partner("the measuring process");
+  if (leader.child == 0) {
+    leader.channel.send(run_trials(trials, cores));
+    std::_Exit(EXIT_SUCCESS);
+  }
+  const Words times = leader.channel.receive();
+  leader.join();
 
   Costs costs;
   for (const Cell& cell : cells) costs[cell].resize(rounds);
   for (size_t i = 0; i < trials.size(); ++i) {
     const auto& [round, cell, name, pattern] = trials[i];
-    costs[*cell][round][std::string(name)].at(pattern) = board.times()[i];
+    costs[*cell][round][std::string(name)].at(pattern) = std::stod(times.at(i));
   }
   const auto disturbed = [](const auto& entry) { return std::ranges::count(entry.second, 0) != 0; };
   for (auto& [cell, kept] : costs)
