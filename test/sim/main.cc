@@ -24,6 +24,7 @@ constexpr std::array kExpected{"calls joined",
                                "error callbacks",
                                "lanes given up",
                                "lanes salvaged",
+                               "pairs with two lanes",
                                "reads",
                                "pieces of remains resumed",
                                "processes short of memory"};

@@ -228,8 +228,7 @@ std::string Side::missing_message() const {
       return fmt::format("{} {} has not reached side {}", message.send->what, message.send->number, number_);
   }
   // A receive that waits for all may hold bytes that it has not reported.
-  const bool readable = state_ == State::kOpen && !is_excused() && !Network::current().crossed &&
-                        !(stream_awaited_ && stream_receives_ != 0);
+  const bool readable = state_ == State::kOpen && !is_excused() && !(stream_awaited_ && stream_receives_ != 0);
   if (readable && stream_read_ != peer_->stream_sent_) return fmt::format("side {} lacks part of its stream", number_);
   return {};
 }

@@ -41,12 +41,12 @@ Network::Network() {
 Network::~Network() { require(exposures_.empty(), "memory is still registered"); }
 
 Link& Network::call(Medium medium, size_t from, size_t to, uint64_t pair) {
-  crossed = crossed || std::ranges::any_of(links, [&](const Link& other) {
-              return other.pair == pair && other.ends[0].host == to && other.ends[1].host == from &&
-                     other.medium != medium && !other.ends[0].stopped;
-            });
-  Link& link = links.emplace_back(
-      Link{medium, pair, kernel.random() | 1, {}, static_cast<unsigned>(below(kRails)), false, false, false, {}});
+  for (const Link& other : links) {
+    if (other.pair == pair && other.ends[0].host == to && other.ends[1].host == from && other.medium != medium &&
+        other.adopted && !other.ends[0].stopped)
+      tally("pairs with two lanes");
+  }
+  Link& link = links.emplace_back(Link{medium, pair, kernel.random() | 1, {}, static_cast<unsigned>(below(kRails))});
   link.ends[0].host = from;
   link.ends[1].host = to;
   link.called = link.ends[0].connected = medium == kShared;
@@ -64,7 +64,7 @@ bool Network::is_up(const Link& link) const {
 
 // Only the kernel of a host whose process has gone says so, and a socket is answered without the worker.
 bool Network::carry_call(Link& link) {
-  if (link.ends[0].connected || link.ends[0].stopped) return link.called;
+  if (link.ends[0].connected || link.ends[0].stopped || link.is_lost) return link.called;
   if (!is_up(link)) link.rail ^= 1;
   if (link.called || !is_up(link)) return link.called;
   link.called = machines[link.ends[1].host].life == Machine::Life::kRunning;

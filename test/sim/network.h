@@ -26,6 +26,7 @@ struct Weather {
   unsigned refusals = 0;  // A lane declines to read, expose, get or put.
   unsigned loss = 0;      // Of a datagram.
   unsigned allocations = 0;
+  unsigned lost_calls = 0;  // A call fails, though one the other way may not, and there is another medium to try.
   unsigned breaks = 0;  // Not odds, but how many more lanes on rails may break for no reason, at any step.
   bool rails_fail = false, adapters_refuse = false, partitions = false, stalls = false;
   bool crashes = false, destroys = false, forced_closes = false, closes = false, cancels = false;
@@ -67,8 +68,9 @@ struct Link {
   unsigned rail = 0;
   bool called = false;   // The call has arrived.
   bool refused = false;  // Nobody listens there.
+  bool is_lost = false;  // The call will never arrive.
   bool adopted = false;
-  std::function<void(std::unique_ptr<uct::Lane>)> adopter;  // Instead of the called worker.
+  std::function<void(std::unique_ptr<uct::Lane>)> adopter = nullptr;  // Instead of the called worker.
 };
 
 class Network : ucs::Pinned {
@@ -93,11 +95,10 @@ class Network : ucs::Pinned {
   Weather weather;
   Weather faults;  // As the weather was before it cleared.
   std::array<uct::LaneTraits, kMedia> traits{};
+  Medium last_medium = kSocket;
   size_t window = 0;  // How many bytes a lane takes before any is delivered.
   std::array<Machine, kMostHosts> machines;
   std::deque<Link> links;
-  // Two endpoints have called each other by different transports, and so do not share a lane or a stream.
-  bool crossed = false;
   std::vector<ucs::Bytes> returned;  // Buffers whose requests have completed.
 
  private:

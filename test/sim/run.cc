@@ -16,6 +16,7 @@ Weather choose_weather() {
           .refusals = odds(2, 8),
           .loss = odds(3, 12),
           .allocations = one_in(2) ? odds(8, 80) : 0,
+          .lost_calls = odds(2, 3),
           .breaks = odds(1, 8),
           .rails_fail = one_in(2),
           .adapters_refuse = one_in(3),
@@ -42,6 +43,7 @@ class World : ucs::Pinned {
     steps_ = is_huge ? 40 : between(20, 300);
     if (is_huge) media_ = {kShared};
     if (is_huge) network_.traits[kShared].max_record = network_.traits[kShared].max_bulk = uct::kLeastMaxRecord;
+    network_.last_medium = media_.back();
 
     const size_t hosts = between(2, kMostHosts), pairs = between(1, hosts);
     const Blueprint blueprint{media_, one_in(3) ? between(256, 4000) : SIZE_MAX / 2, pairs * Side::area_size(largest_)};

@@ -29,9 +29,18 @@ class SimTransport final : public uct::Transport {
       throw ucs::Error(UCS_ERR_UNREACHABLE, "nobody listens there");
     if (is_on_rails(medium_) && !here.is_on_rail(0) && !here.is_on_rail(1))
       throw ucs::Error(UCS_ERR_UNREACHABLE, "every port is down");
+    const bool is_counted = pair >> 61 == 0;  // Neither a client's nor a failover's.
+    const bool is_lost = is_counted && medium_ != network_.last_medium && one_in(network_.weather.lost_calls);
+    if (is_lost && medium_ == kShared) throw ucs::Error(UCS_ERR_UNREACHABLE, "there is no descriptor");
     const Running ours;
+    if (is_lost) {
+      Link& link = network_.call(medium_, port_.host, to, pair);
+      link.is_lost = true;
+      link.refused = one_in(2);
+      return make_lane(link, 0);
+    }
     for (Link& link : network_.links) {
-      if (!awaits_adoption(link) || link.ends[0].host != to || link.pair != pair) continue;
+      if (!awaits_adoption(link) || link.is_lost || link.ends[0].host != to || link.pair != pair) continue;
       if (!link.called && link.ends[0].stopped) continue;
       tally("calls joined");
       link.called = true;

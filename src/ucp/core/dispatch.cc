@@ -79,7 +79,7 @@ void Endpoint::on_express(uct::RingReader& ring) {
   switch (kind) {
     case wire::kStream:
       received_.add(payload.size());
-      return stream().on_whole(payload);
+      return feed_stream().on_whole(*this, payload);
     case wire::kTagSync:
       return on_sync_message(*this, word, payload);
     case wire::kTagOffer:
@@ -140,7 +140,7 @@ void deliver(Endpoint& from, MessagePtr message) {
     case wire::kAm:
       return from.worker().active_messages().on_message(from, std::move(message));
     default:
-      return from.stream().on_message(std::move(message));
+      return from.feed_stream().on_message(std::move(message));
   }
 }
 

@@ -40,8 +40,10 @@ const uct::LaneTraits* Endpoint::traits() const {
 
 Stream& Endpoint::stream() {
   if (!stream_) {
-    stream_ = std::make_unique<Stream>(*this);
-    if (role_ == Role::kClosed) stream_->close();
+    stream_ = std::make_shared<Stream>(worker_);
+    if (is_open()) stream_->set_endpoint(*this);
+    const bool has_no_reader = is_unclaimed() && !lent_ && worker_.endpoints().was_claimed(key_);
+    if (role_ >= Role::kClosing || has_no_reader) stream_->close();
     if (status_ != UCS_OK || peer_closed_) stream_->end(status_ != UCS_OK ? status_ : UCS_ERR_CONNECTION_RESET);
   }
   return *stream_;
@@ -49,13 +51,36 @@ Stream& Endpoint::stream() {
 
 bool Endpoint::has_unread_stream() const { return stream_ && stream_->is_readable(); }
 
+void Endpoint::become_twin_of(Endpoint& other) {
+  other.stream();
+  stream_ = other.stream_;
+}
+
+template <typename Visit>
+void Endpoint::for_each_twin(Visit visit) {
+  if (stream_.use_count() < 2) return;
+  worker_.endpoints().for_each_with(key_, [&](Endpoint& other) {
+    if (&other != this && other.stream_ == stream_ && other.status_ == UCS_OK) visit(other);
+  });
+}
+
+// Unless the data is, or may yet be, on a twin's lane.
+void Endpoint::end_stream(ucs_status_t status) {
+  bool goes_on = false;
+  for_each_twin([&](Endpoint& /*twin*/) { goes_on = !feeds_stream_; });
+  if (stream_ && !goes_on) stream_->end(status);
+}
+
 void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
   user_ = std::move(user);
   role_ = Role::kOpen;
   if (status_ != UCS_OK && peer_closed_ && !has_tasks()) revive();
   if (!lane_ || (route && lane_->traits().salvageable)) route_ = std::move(route);
   if (status_ != UCS_OK) worker_.defer(*this);
-  if (stream_) stream_->refresh();
+  if (stream_) {
+    stream_->set_endpoint(*this);
+    stream_->refresh();
+  }
   // Only a connection can show that the peer has died.
   if (user_.handles_errors) connect();
 }
@@ -77,10 +102,8 @@ void Endpoint::attach(std::unique_ptr<uct::Lane> lane) noexcept {
 void Endpoint::attach(HeldLane lane) {
   held_ = std::move(lane);
   use_held_lane();
-  if (!lane_->traits().salvageable) return;
-  worker_.endpoints().note_salvageable(*this);
   // A peer that has called this worker by its address has that already.
-  if (route_ || exclusive_) outbox_.queue_reply(Task::make<Introduction>(*this));
+  if (lane_->traits().salvageable && (route_ || exclusive_)) outbox_.queue_reply(Task::make<Introduction>(*this));
 }
 
 void Endpoint::use(uct::Lane* lane) {
@@ -110,6 +133,7 @@ void Endpoint::await_server(std::unique_ptr<uct::Lane> temporary) {
 void Endpoint::replace_lane(std::unique_ptr<uct::Lane> lane, uint64_t server) {
   discard_lane(uct::FlushMode::kLocal);
   awaits_server_ = false;
+  worker_.endpoints().rekey(*this, {server, key_.pair});
   key_.peer = server;
   attach(std::move(lane));
 }
@@ -197,7 +221,13 @@ void Endpoint::fail(ucs_status_t status, std::string_view reason) noexcept {
 void Endpoint::release() {
   role_ = Role::kClosed;
   lent_ = false;
-  worker_.endpoints().unpair(*this);
+  // After a hang-up, a twin's lane may still hold what the peer sent before it.
+  if (ended_while_held_) {
+    for_each_twin([this](Endpoint& twin) {
+      status_ == UCS_ERR_CONNECTION_RESET ? twin.outbox_.reply(wire::kClosed, twin.rma_.unanswered_taken)
+                                          : twin.end(UCS_ERR_CANCELED, uct::FlushMode::kCancel);
+    });
+  }
   if (lane_) outbox_.reply(wire::kClosed, rma_.unanswered_taken);
   if (!lane_ || peer_closed_ || exclusive_) end(UCS_ERR_CANCELED, uct::FlushMode::kLocal);
   worker_.defer_cleanup(*this);
@@ -205,6 +235,7 @@ void Endpoint::release() {
 
 void Endpoint::begin_closing() {
   role_ = Role::kClosing;
+  worker_.defer(*this);  // To close the stream, or two ends that both close could each wait for the other to read.
   retract_abandoned_offers();
 }
 
@@ -218,6 +249,7 @@ void Endpoint::retract_abandoned_offers() {
 
 void Endpoint::on_peer_closed(uint64_t unanswered_taken, bool last_word) {
   peer_closed_ = true;
+  feeds_stream_ = feeds_stream_ || !last_word;  // Only the endpoint that the peer's user held says this.
   // If it has taken every put, that is as good as the answer to a flush.
   const auto has_taken_all = [&] { return unanswered_taken == rma_.unanswered_sent && !writes_in_doubt(); };
   if (has_taken_all()) {
@@ -225,10 +257,14 @@ void Endpoint::on_peer_closed(uint64_t unanswered_taken, bool last_word) {
     if (last_word || exclusive_) questions_.answer_flushes(has_taken_all);
   }
   retract_abandoned_offers();
+  for_each_twin([](Endpoint& twin) {
+    twin.peer_closed_ = true;
+    twin.retract_abandoned_offers();
+  });
   if (exclusive_ || role_ == Role::kUnclaimed || role_ == Role::kClosed) {
     return end(UCS_ERR_CONNECTION_RESET, uct::FlushMode::kLocal);
   }
-  if (stream_) stream_->end(UCS_ERR_CONNECTION_RESET);
+  end_stream(UCS_ERR_CONNECTION_RESET);
   // Such a lane's own goodbye may be lost, and then it would wait for a dead peer, and fail over to one.
   if (last_word && lane_ != nullptr && lane_->traits().salvageable) {
     peer_left_content_ = has_taken_all();
@@ -285,13 +321,14 @@ void Endpoint::run() {
     fail_if_throws(
         [this] { route_->next_traits() != nullptr ? void(connect()) : fail(UCS_ERR_UNREACHABLE, route_->failures()); });
   }
-  if (role_ == Role::kClosed && stream_) stream_->close();
+  if (role_ >= Role::kClosing && stream_) stream_->close();
   if (status_ == UCS_OK || discards_ != 0) return;
   abort_tasks();
   if (role_ == Role::kOpen && !std::exchange(failure_reported_, true) && user_.error_handler.cb != nullptr) {
     user_.error_handler.cb(user_.error_handler.arg, this, status_);
   }
   if (role_ == Role::kClosed && stream_) stream_->close();
+  if (!is_held() && stream_.use_count() > 1) stream_.reset();  // What is unread stays with the twin.
   if (!is_wanted()) return worker_.endpoints().destroy(*this);
   if (role_ != Role::kOpen && !has_unread_stream() && !std::exchange(buried_, true))
     fail_if_throws([this] { worker_.endpoints().bury(*this); });
@@ -306,7 +343,7 @@ void Endpoint::abort_tasks() {
   ucs::drain(other_tasks_, abort);
   outbox_.abort(status_);
   ucs::drain(last_requests_, [this](Request& request) { request.complete(status_); });
-  if (stream_) stream_->end(status_);
+  end_stream(status_);
 }
 
 bool Endpoint::has_tasks() const {

@@ -5,6 +5,9 @@
 // while the peer may still send. The lane ends when it fails, when either side closes by force, or when
 // neither user is left. An endpoint is freed only by its worker's progress or clean-up, so a callback
 // may close any endpoint without harm to the frames below it.
+//
+// If the two call each other at once and get through by different transports, each sends on the lane that it made,
+// and the other lane gets a passive endpoint. Such twins share a stream, and pass on the news of a close.
 #pragma once
 
 #include <memory>
@@ -64,6 +67,8 @@ class Endpoint final : public ucp_ep,
   ucs_status_t status() const { return status_; }
   // The user holds it, and has not begun to close it.
   bool is_open() const { return role_ == Role::kOpen; }
+  bool is_unclaimed() const { return role_ == Role::kUnclaimed; }
+  bool is_closed() const { return role_ == Role::kClosed; }
   bool ended_while_held() const { return ended_while_held_; }
   // The peer destroyed its worker with no one-sided operation lost, so the lane has nothing left to flush.
   bool peer_left_content() const { return peer_left_content_; }
@@ -90,6 +95,8 @@ class Endpoint final : public ucp_ep,
   bool wants_lane() const { return !lane_ && status_ == UCS_OK; }
   // Fails the endpoint if there is no memory for that.
   void attach(std::unique_ptr<uct::Lane> lane) noexcept;
+  // For a new one, whose key is the other's.
+  void become_twin_of(Endpoint& other);
   // Starts connecting unless that has begun. Returns status(). Runs no callback.
   ucs_status_t connect() noexcept;
   // During a failover it is a stand-in.
@@ -145,6 +152,11 @@ class Endpoint final : public ucp_ep,
   CopyTuner& put_tuner() { return put_tuner_; }
   Questions& questions() { return questions_; }
   Stream& stream();
+  // The same, for data that has come by this endpoint's lane.
+  Stream& feed_stream() {
+    feeds_stream_ = true;
+    return stream();
+  }
   bool has_unread_stream() const;
   // See EndpointTable::finish_unaided.
   unsigned finish_unaided(bool only_if_silent);
@@ -182,6 +194,9 @@ class Endpoint final : public ucp_ep,
   void on_lane_gone() override;
   void run() override;
 
+  template <typename Visit>
+  void for_each_twin(Visit visit);
+  void end_stream(ucs_status_t status);
   void revive();
   void ensure_failover();
   void attach(HeldLane lane);
@@ -203,7 +218,7 @@ class Endpoint final : public ucp_ep,
   HeldLane held_;
   Failover* failover_ = nullptr;
   std::unique_ptr<Route> route_;
-  std::unique_ptr<Stream> stream_;
+  std::shared_ptr<Stream> stream_;
   std::unique_ptr<SocketEnds> exclusive_;
   Fetches fetches_;
   Questions questions_;
@@ -220,6 +235,7 @@ class Endpoint final : public ucp_ep,
   bool lent_ = false;
   bool awaits_server_ = false;
   bool peer_closed_ = false;
+  bool feeds_stream_ = false;
   bool failure_reported_ = false;
   bool ended_while_held_ = false;
   bool peer_left_content_ = false;

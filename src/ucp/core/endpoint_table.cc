@@ -1,5 +1,7 @@
 #include "ucp/core/endpoint_table.h"
 
+#include <functional>
+
 #include "ucp/core/worker.h"
 #include "uct/self/self.h"
 
@@ -11,27 +13,39 @@ constexpr int kTimeoutsInGrave = 6;
 
 }  // namespace
 
+template <typename Test>
+Endpoint* EndpointTable::newest_with(uct::LaneKey key, Test test) const {
+  Endpoint* found = nullptr;
+  for_each_with(key, [&](Endpoint& one) { found = std::invoke(test, one) ? &one : found; });
+  return found;
+}
+
 Endpoint& EndpointTable::next_to(uint64_t peer, bool two_ended) {
   uct::LaneKey key{peer, two_ended ? uct::self::kTwoEnded : 0};
   uint64_t& created = created_[key];
   key.pair += created;
-  const auto found = by_key_.find(key);
-  Endpoint* endpoint = found != by_key_.end() ? found->second : nullptr;
-  if (endpoint != nullptr && endpoint->status() != UCS_OK && !endpoint->has_unread_stream()) {
-    unpair(*std::exchange(endpoint, nullptr));  // Its lane has ended, but the peer may well be there for a new one.
-  }
+  // If a lane has ended with nothing to read, the peer may well be there for a new one.
+  Endpoint* endpoint = newest_with(key, [](const Endpoint& one) {
+    return one.is_unclaimed() && (one.status() == UCS_OK || one.has_unread_stream());
+  });
   if (endpoint == nullptr) endpoint = &create(key);
   ++created;  // Only now, or a failure would put every later endpoint out of step with the peer's.
   return *endpoint;
+}
+
+bool EndpointTable::was_claimed(uct::LaneKey key) const {
+  const uint64_t first = key.pair & uct::self::kTwoEnded;
+  const auto found = created_.find({key.peer, first});
+  return found != created_.end() && key.pair - first < found->second;
 }
 
 Endpoint& EndpointTable::create(uct::LaneKey key) {
   ++last_id_;
   Endpoint& endpoint = *by_id_.emplace(last_id_, std::make_unique<Endpoint>(worker_, last_id_, key)).first->second;
   try {
-    by_key_.emplace(key, &endpoint);  // An older holder of the key keeps it.
+    by_key_.emplace(key, &endpoint);
   } catch (...) {
-    destroy(endpoint);
+    by_id_.erase(last_id_);
     throw;
   }
   return endpoint;
@@ -39,14 +53,16 @@ Endpoint& EndpointTable::create(uct::LaneKey key) {
 
 Endpoint& EndpointTable::create_exclusive(uct::LaneKey key, const SocketEnds& ends) {
   Endpoint& endpoint = create(key);
-  unpair(endpoint);
   endpoint.make_exclusive(ends);
   return endpoint;
 }
 
 void EndpointTable::adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key) {
-  const auto found = by_key_.find(key);
-  (found != by_key_.end() && found->second->wants_lane() ? *found->second : create(key)).attach(std::move(lane));
+  if (Endpoint* waiting = newest_with(key, &Endpoint::wants_lane)) return waiting->attach(std::move(lane));
+  Endpoint* twin = newest_with(key, [](const Endpoint& one) { return one.status() == UCS_OK && !one.is_closed(); });
+  Endpoint& endpoint = create(key);
+  endpoint.attach(std::move(lane));
+  if (twin != nullptr) endpoint.fail_if_throws([&] { endpoint.become_twin_of(*twin); });
 }
 
 Endpoint* EndpointTable::find(uint64_t id) const {
@@ -54,18 +70,10 @@ Endpoint* EndpointTable::find(uint64_t id) const {
   return found != by_id_.end() ? found->second.get() : nullptr;
 }
 
-void EndpointTable::note_salvageable(Endpoint& endpoint) {
-  const auto [first, last] = salvageable_.equal_range(endpoint.key());
-  if (std::none_of(first, last, [&](const auto& entry) { return entry.second == &endpoint; }))
-    salvageable_.emplace(endpoint.key(), &endpoint);
-}
-
 Endpoint* EndpointTable::find_by_lane(uct::LaneKey key, const wire::Standing& named) const {
-  for (auto [next, last] = salvageable_.equal_range(key); next != last; ++next) {
-    Endpoint* endpoint = next->second;
-    if (endpoint->knows_lane(named.broken.lane) || endpoint->knows_lane(named.successor.lane)) return endpoint;
-  }
-  return nullptr;
+  return newest_with(key, [&](const Endpoint& one) {
+    return one.knows_lane(named.broken.lane) || one.knows_lane(named.successor.lane);
+  });
 }
 
 void EndpointTable::note_in_use(Endpoint& endpoint) {
@@ -85,15 +93,20 @@ unsigned EndpointTable::finish_unaided(bool only_if_silent) {
   return finished;
 }
 
-void EndpointTable::unpair(Endpoint& endpoint) {
-  const auto found = by_key_.find(endpoint.key());
-  if (found != by_key_.end() && found->second == &endpoint) by_key_.erase(found);
+EndpointTable::ByKey::node_type EndpointTable::unlist(Endpoint& endpoint) {
+  auto entry = by_key_.lower_bound(endpoint.key());
+  while (entry->second != &endpoint) ++entry;
+  return by_key_.extract(entry);
+}
+
+void EndpointTable::rekey(Endpoint& endpoint, uct::LaneKey key) {
+  auto entry = unlist(endpoint);
+  entry.key() = key;
+  by_key_.insert(std::move(entry));
 }
 
 void EndpointTable::destroy(Endpoint& endpoint) {
-  unpair(endpoint);
-  for (auto [next, last] = salvageable_.equal_range(endpoint.key()); next != last;)
-    next = next->second == &endpoint ? salvageable_.erase(next) : std::next(next);
+  unlist(endpoint);
   const auto found = by_id_.find(endpoint.id());
   const std::unique_ptr<Endpoint> doomed = std::move(found.value());  // Dies once the map is whole again.
   by_id_.erase(found);
@@ -101,7 +114,6 @@ void EndpointTable::destroy(Endpoint& endpoint) {
 
 void EndpointTable::bury(Endpoint& endpoint) {
   const auto now = ucs::Clock::now();
-  unpair(endpoint);
   graves_.push_back({endpoint.id(), now});
   const auto is_old = [&](const Grave& grave) {
     return (now - grave.since) / kTimeoutsInGrave > worker_.settings().peer_timeout;

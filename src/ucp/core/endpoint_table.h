@@ -17,8 +17,8 @@ class EndpointTable : ucs::Pinned {
   // The next endpoint to that worker, which is there already if the peer connected first. `two_ended`
   // asks that endpoints to this very worker pair with one another instead of each with itself.
   Endpoint& next_to(uint64_t peer, bool two_ended);
-  // One that a lane with this key will be given to, if a peer makes it.
-  Endpoint& create(uct::LaneKey key);
+  // Whether next_to() has got past this key.
+  bool was_claimed(uct::LaneKey key) const;
   // One of a client and its server, which pairs with no other lane.
   Endpoint& create_exclusive(uct::LaneKey key, const SocketEnds& ends);
   void adopt(std::unique_ptr<uct::Lane> lane, uct::LaneKey key);
@@ -31,9 +31,11 @@ class EndpointTable : ucs::Pinned {
   void for_each(Visit visit) const {
     for (const auto& [id, endpoint] : by_id_) visit(*endpoint);
   }
+  template <typename Visit>
+  void for_each_with(uct::LaneKey key, Visit visit) const {
+    for (auto [next, last] = by_key_.equal_range(key); next != last; ++next) visit(*next->second);
+  }
 
-  // For one whose lane may be salvaged, so that the peer can name it.
-  void note_salvageable(Endpoint& endpoint);
   // Null unless one with this key has, or had, either of these lanes.
   Endpoint* find_by_lane(uct::LaneKey key, const wire::Standing& named) const;
 
@@ -50,32 +52,32 @@ class EndpointTable : ucs::Pinned {
   // silent since the last call. Runs callbacks, and returns how many it finished.
   unsigned finish_unaided(bool only_if_silent);
 
-  // A later lane with its key belongs to a new endpoint.
-  void unpair(Endpoint& endpoint);
+  // For one that is about to change its key.
+  void rekey(Endpoint& endpoint, uct::LaneKey key);
   void destroy(Endpoint& endpoint);
   // For one that has ended, and that the user knows only as a reply endpoint and so may never close. It is destroyed
   // when it has been dead for six peer timeouts and 1,024 others have died after it.
   void bury(Endpoint& endpoint);
 
  private:
-  struct KeyHash {
-    size_t operator()(uct::LaneKey key) const { return ucs::SpreadBits{}(key.peer + ucs::SpreadBits{}(key.pair)); }
-  };
-  template <typename Value>
-  using KeyMap = tsl::robin_map<uct::LaneKey, Value, KeyHash>;
+  using ByKey = std::multimap<uct::LaneKey, Endpoint*>;
 
   struct Grave {
     uint64_t id;
     ucs::Clock::time_point since;
   };
 
+  Endpoint& create(uct::LaneKey key);
+  template <typename Test>
+  Endpoint* newest_with(uct::LaneKey key, Test test) const;
+  ByKey::node_type unlist(Endpoint& endpoint);
+
   Worker& worker_;
   uint64_t last_id_ = 0;
   ucs::List<Endpoint, InUse> in_use_;
   ucs::List<Endpoint, Asking> asking_;
-  KeyMap<Endpoint*> by_key_;
-  KeyMap<uint64_t> created_;  // How many so far, by the key of the first.
-  std::multimap<uct::LaneKey, Endpoint*> salvageable_;
+  ByKey by_key_;
+  std::map<uct::LaneKey, uint64_t> created_;  // How many so far, by the key of the first.
   std::list<Grave> graves_;
   ucs::HashMap<std::unique_ptr<Endpoint>> by_id_;
 };

@@ -48,12 +48,12 @@ class Stream::Transfer final : public Fetch {
   Message* filling_ = nullptr;
 };
 
-void Stream::on_whole(ucs::Bytes bytes) {
+void Stream::on_whole(Endpoint& from, ucs::Bytes bytes) {
   while (!bytes.empty() && !receives_.empty() && inbox_.empty() && !direct_ && status_ == UCS_OK) {
     const ucs_status_t status = fill(receives_.front(), bytes);
     if (status != UCS_INPROGRESS) complete_first(status);
   }
-  if (!bytes.empty()) on_message(endpoint_.worker().messages().copy(endpoint_, wire::kStream, 0, {}, bytes));
+  if (!bytes.empty()) on_message(worker_.messages().copy(from, wire::kStream, 0, {}, bytes));
 }
 
 void Stream::on_message(MessagePtr message) {
@@ -93,10 +93,10 @@ ucs_status_t Stream::receive(Request& request, bool wait_for_all, bool may_wait)
 ucs_status_ptr_t Stream::take_data(size_t& length) {
   ucs_status_ptr_t data = is_over() ? UCS_STATUS_PTR(status_) : nullptr;
   if (receives_.empty() && is_readable()) {
-    Message& first = endpoint_.worker().messages().lend(MessageList::take(inbox_.front()));
+    Message& first = worker_.messages().lend(MessageList::take(inbox_.front()));
     length = first.length() - read_of_first_;
     data = first.handle_at(std::exchange(read_of_first_, 0));
-  } else if (receives_.empty() && first_is_offered() && endpoint_.lane() != nullptr) {
+  } else if (receives_.empty() && first_is_offered() && offerer() != nullptr) {
     fetch_into_memory();  // Over budget or not: the user is asking for it.
   }
   refresh();
@@ -121,18 +121,18 @@ void Stream::complete_first(ucs_status_t status) {
 }
 
 void Stream::refresh() {
-  if (!offered_.empty() && endpoint_.lane() != nullptr) endpoint_.fail_if_throws([this] { start_fetches(); });
-  if (!receives_.empty() || !endpoint_.is_open() || !(is_readable() || first_is_offered())) {
+  if (Endpoint* from = offerer()) from->fail_if_throws([this] { start_fetches(); });
+  if (!receives_.empty() || endpoint_ == nullptr || !endpoint_->is_open() || !(is_readable() || first_is_offered())) {
     unlink();
   } else if (!is_linked()) {
-    endpoint_.worker().ready_streams().push_back(*this);
+    worker_.ready_streams().push_back(*this);
   }
 }
 
 void Stream::start_fetches() {
-  while (receives_.empty() && !offered_.empty() && endpoint_.worker().messages().has_room(offered_.front()->length()))
+  while (receives_.empty() && offerer() != nullptr && worker_.messages().has_room(offered_.front()->length()))
     fetch_into_memory();
-  if (!receives_.empty() && !direct_ && first_is_offered()) {
+  if (!receives_.empty() && !direct_ && first_is_offered() && offerer() != nullptr) {
     inbox_.front().length() <= receives_.front().buffer.left() ? fetch_into_first_receive() : fetch_into_memory();
   }
 }
@@ -140,9 +140,9 @@ void Stream::start_fetches() {
 // For the oldest offer, whose place in the inbox the new message takes.
 void Stream::fetch_into_memory() {
   Message& offer = *offered_.front();
-  MessagePtr filling =
-      endpoint_.worker().messages().make(endpoint_, wire::kStream, 0, offer.offer, {}, Message::State::kFilling);
-  Task::make<Transfer>(endpoint_, *filling).start();
+  Endpoint& from = *offerer();
+  MessagePtr filling = worker_.messages().make(from, wire::kStream, 0, offer.offer, {}, Message::State::kFilling);
+  Task::make<Transfer>(from, *filling).start();
   ++transfers_;
   inbox_.insert(MessageList::s_iterator_to(offer), *filling.release());
   offered_.pop_front();
@@ -150,7 +150,7 @@ void Stream::fetch_into_memory() {
 }
 
 void Stream::fetch_into_first_receive() {
-  Task::make<Transfer>(endpoint_, inbox_.front().offer, receives_.front()).start();
+  Task::make<Transfer>(*offerer(), inbox_.front().offer, receives_.front()).start();
   ++transfers_;
   direct_ = true;
   offered_.pop_front();
@@ -178,6 +178,7 @@ void Stream::end(ucs_status_t status) {
 }
 
 void Stream::close() {
+  endpoint_ = nullptr;
   gap_ = true;
   status_ = UCS_ERR_CANCELED;
   end(status_);

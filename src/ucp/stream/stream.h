@@ -14,12 +14,14 @@ namespace ucp {
 // It is on its worker's list of ready streams while it has data that no receive is waiting for.
 class Stream : public ucs::Link<Stream>, ucs::Pinned {
  public:
-  explicit Stream(Endpoint& endpoint) : endpoint_(endpoint) {}
+  explicit Stream(Worker& worker) : worker_(worker) {}
 
-  Endpoint& endpoint() const { return endpoint_; }
+  // The one that the user holds, until close(). Data may come by its twin.
+  void set_endpoint(Endpoint& endpoint) { endpoint_ = &endpoint; }
+  Endpoint& endpoint() const { return *endpoint_; }
   bool is_readable() const { return !gap_ && !inbox_.empty() && inbox_.front().state == Message::State::kHere; }
 
-  void on_whole(ucs::Bytes bytes);
+  void on_whole(Endpoint& from, ucs::Bytes bytes);
   void on_message(MessagePtr message);
 
   // The request's buffer is open. Returns UCS_INPROGRESS if it will complete the request, and otherwise
@@ -44,13 +46,16 @@ class Stream : public ucs::Link<Stream>, ucs::Pinned {
   void serve();
   void complete_first(ucs_status_t status);
   bool first_is_offered() const { return !offered_.empty() && offered_.front() == &inbox_.front(); }
+  // Of the oldest offer. Null if there is none, or its lane has ended.
+  Endpoint* offerer() const { return offered_.empty() ? nullptr : offered_.front()->sender(); }
   void start_fetches();
   void fetch_into_memory();
   void fetch_into_first_receive();
   void on_fetched(Message* filled, ucs_status_t status);
   bool is_over() const { return status_ != UCS_OK && transfers_ == 0 && !is_readable(); }
 
-  Endpoint& endpoint_;
+  Worker& worker_;
+  Endpoint* endpoint_ = nullptr;
   ucs::List<Request> receives_;
   MessageList inbox_;
   size_t read_of_first_ = 0;

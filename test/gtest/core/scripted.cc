@@ -229,6 +229,15 @@ Op& Scripted::receive(ucp_tag_t tag) {
   });
 }
 
+Op& Scripted::read_stream(Peer& peer, size_t size) {
+  ucp_request_param_t whole{};
+  whole.flags = UCP_STREAM_RECV_FLAG_WAITALL;
+  whole.cb.recv_stream = [](void* request, ucs_status_t status, size_t /*length*/, void* op) {
+    on_done(request, status, op);
+  };
+  return post(whole, [&](auto* param) { return ucp_stream_recv_nbx(peer.handle, buffer.data(), size, &size, param); });
+}
+
 Op& Scripted::flush(Peer& peer) {
   return post({}, [&](auto* param) { return ucp_ep_flush_nbx(peer.handle, param); });
 }

@@ -68,6 +68,8 @@ class Scripted : public testing::Test {
   // Sends a long message in fragments, without a rendezvous.
   Op& push(Peer& peer, size_t size);
   Op& receive(ucp_tag_t tag);
+  // Waits for all of it, into the front of `buffer`.
+  Op& read_stream(Peer& peer, size_t size);
   Op& flush(Peer& peer);
   Op& flush_worker();
   Op& close(Peer& peer, uint32_t flags = 0);
