@@ -107,15 +107,22 @@ class Completion {
   ~Completion() = default;
 };
 
+// How much has reached one end of a lane. The units are the transport's.
+struct Intake {
+  uint64_t bytes = 0;
+  uint64_t packets = 0;
+};
+
 // What is left of a lane whose path broke. With it, the two owners can finish over another lane what this one had
 // taken: each tells the other what it has received(), and is sent the bytes that it lacks.
 class Remains {
  public:
   virtual ~Remains() = default;
 
-  virtual uint64_t received() const = 0;
-  // Throws ucs::Error if the peer cannot have received that much, or so little.
-  virtual std::vector<std::byte> unreceived(uint64_t peer_received) const = 0;
+  virtual Intake received() const = 0;
+  // Leaves out the writes that have landed. Throws ucs::Error if that cannot be told, or if the peer cannot have
+  // received that much, or so little.
+  virtual std::vector<std::byte> unreceived(Intake peers) const = 0;
   // Takes the peer's unreceived() bytes, cut anywhere, and passes on the records. Throws ucs::Error at a malformed one.
   virtual void resume(ucs::Bytes bytes, LaneOwner& owner) = 0;
 };

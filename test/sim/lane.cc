@@ -13,11 +13,11 @@ class SimRemains final : public uct::Remains {
   SimRemains(const Link::End& end, uint64_t received, uct::RecordReader reader)
       : end_(end), received_(received), reader_(std::move(reader)) {}
 
-  uint64_t received() const override { return received_; }
+  uct::Intake received() const override { return {received_}; }
 
-  std::vector<std::byte> unreceived(uint64_t peer_received) const override {
-    require(peer_received >= end_.delivered && peer_received <= end_.sent.size(), "the peer's position is impossible");
-    return {end_.sent.begin() + static_cast<long>(peer_received), end_.sent.end()};
+  std::vector<std::byte> unreceived(uct::Intake peers) const override {
+    require(peers.bytes >= end_.delivered && peers.bytes <= end_.sent.size(), "the peer's position is impossible");
+    return {end_.sent.begin() + static_cast<long>(peers.bytes), end_.sent.end()};
   }
 
   void resume(ucs::Bytes bytes, uct::LaneOwner& owner) override {

@@ -15,7 +15,7 @@ void Handover::interrupt(uct::Lane& broken) {
 
 wire::Standing Handover::standing() const {
   const auto position = [](const Kept& kept) {
-    return wire::Position{kept.identity, kept.remains ? kept.remains->received() : 0};
+    return wire::Position{kept.identity, kept.remains ? kept.remains->received() : uct::Intake{}};
   };
   return {position(kept_[0]), position(kept_[1])};
 }

@@ -103,7 +103,7 @@ struct Atomic {
 
 struct Position {
   uint64_t lane;  // Its identity, or zero.
-  uint64_t received;
+  uct::Intake received{};
 };
 
 struct Standing {
@@ -114,7 +114,7 @@ struct Standing {
 using Status = int64_t;
 
 static_assert(sizeof(Offer) == 48 && sizeof(AmWord) == 8 && sizeof(FarRange) == 24 && sizeof(Atomic) == 32);
-static_assert(sizeof(Standing) == 32);
+static_assert(sizeof(Standing) == 48);
 
 static_assert(std::endian::native == std::endian::little, "the id is the low end of an AmWord");
 

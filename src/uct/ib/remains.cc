@@ -4,23 +4,34 @@
 
 namespace uct::ib {
 
-// A write before the last byte received has landed, since a queue pair keeps their order.
-std::vector<std::byte> StreamRemains::unreceived(uint64_t peer_received) const {
-  size_t to_skip = static_cast<uint32_t>(peer_received - first_held_);
-  size_t start = peer_received >> 32;
-  for (auto part = parts_.begin(); to_skip != 0 && part != parts_.end(); ++part) {
-    const size_t skipped = part->is_in_stream ? std::min(part->size, to_skip) : part->size;
-    if (part->is_in_stream) to_skip -= skipped;
-    start += skipped;
+std::vector<std::byte> StreamRemains::unreceived(Intake peers) const {
+  const uint64_t arrived = (peers.packets - first_packet_) & kPsnMask;
+  // An adapter need not keep the number up to date, or tell it after an error.
+  bool is_credible = peers.packets != kUnknownPsn && arrived <= packets_ && packets_ <= kPsnMask;
+  size_t to_skip = static_cast<uint32_t>(peers.bytes - first_held_);
+  std::vector<std::byte> owed;
+  for (const Part& part : parts_) {
+    if (part.is_in_stream) {
+      const size_t skipped = std::min(part.bytes.size(), to_skip);
+      is_credible = is_credible && (skipped == 0 || part.through <= arrived);
+      to_skip -= skipped;
+      ucs::append(owed, ucs::Bytes(part.bytes).subspan(skipped));
+    } else if (to_skip == 0) {  // Otherwise it has landed, since a queue pair keeps the order of writes and sends.
+      if (!is_credible && owed.empty() && part.through <= packets_) {
+        throw ucs::Error(UCS_ERR_ENDPOINT_TIMEOUT, "its path broke, and its adapter does not tell if a put had landed");
+      }
+      if (!is_credible || part.through > arrived) ucs::append(owed, part.bytes);
+    }
   }
-  if (to_skip != 0 || start > held_.size()) {
+  const size_t resumed = peers.bytes >> 32;
+  if (to_skip != 0 || resumed > owed.size()) {
     throw ucs::Error(UCS_ERR_IO_ERROR, "it lacks what it had acknowledged, or has what was never sent");
   }
-  return {held_.begin() + static_cast<ptrdiff_t>(start), held_.end()};
+  return {owed.begin() + static_cast<ptrdiff_t>(resumed), owed.end()};
 }
 
 void StreamRemains::resume(ucs::Bytes bytes, LaneOwner& owner) {
-  received_ += uint64_t{bytes.size()} << 32;
+  intake_.bytes += uint64_t{bytes.size()} << 32;
   LaneOwner* const reader = &owner;
   if (!reader_.read(bytes, reader)) throw ucs::Error(UCS_ERR_IO_ERROR, "it sent a malformed record");
 }

@@ -178,6 +178,27 @@ TEST_P(DirectConformance, HandsOverWritesAsRecords) {
   EXPECT_TRUE(window.bytes == source);
 }
 
+// Only if the two ends count packets alike, over every kind and size of work, can they tell that it has not landed.
+TEST_P(DirectConformance, HandsOverAWriteThatCameTooLate) {
+  Window window = open_window(100'000);
+  Data local = pattern(1, window.bytes.size());
+  for (const size_t size : {1, 1024, 1025, 4096, 4097, 8000}) {
+    send(near, size);
+    ASSERT_TRUE(write(asking_to_store(pattern(2, size)), window.at(0)));
+  }
+  ASSERT_EQ(put(window.at(0), local), UCS_OK);
+  ASSERT_EQ(get(local, window.at(0)), UCS_OK);
+  ASSERT_EQ(flush(near, uct::FlushMode::kLocal), UCS_OK);
+  const Record& late = near.sent.emplace_back(asking_to_store(pattern(3, 8)));
+  std::byte* room = near.lane->reserve(late.payload.size());
+  ASSERT_TRUE(room != nullptr && far.lane->give_up());
+  ucs::copy(room, late.payload);
+  ASSERT_TRUE(near.lane->commit_write(late.kind, late.word, late.payload.size(), kPrefix, window.at(0)));
+  hand_over(near, far);
+  EXPECT_EQ(far.received, near.sent);
+  EXPECT_TRUE(window.bytes == local);
+}
+
 // The adapter refuses it, and that ends the connection.
 TEST_P(DirectConformance, FailsAtAStaleKeyAfterCompletingTheAccess) {
   Window window = open_window(100);

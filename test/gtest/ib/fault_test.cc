@@ -165,6 +165,48 @@ TEST_P(RcFaults, RemainsHoldExactlyWhatABrokenLinkDidNotDeliver) {
   }
 }
 
+// A write that has landed may have been read and overwritten since, though its acknowledgement was lost.
+TEST_P(RcFaults, AWriteEitherLandsOrIsHandedOverOrIsReportedInDoubt) {
+  constexpr size_t kWrites = 12, kSlot = 6000;
+  unsigned landed_unacknowledged = 0, doubts = 0;
+  for (uint64_t seed = 0; seed < 16; ++seed) {
+    SCOPED_TRACE(seed);
+    test_verbs::Plan plan;
+    plan.seed = seed;
+    plan.lag = 1000;
+    plan.counts_packets = seed % 4 != 0;
+    start(plan);
+    End &near = join(1), &far = *near.peer;
+    Data window(kWrites * kSlot);
+    uct::MemoryKey key{};
+    const uct::Component& component = uct::ib::rc_component();
+    const ucs::Lease lease = component.expose(component.devices(b->settings()), window, true, key);
+    ASSERT_EQ(flush(near, uct::FlushMode::kLocal), UCS_OK);
+    for (size_t slot = 0; slot < kWrites; ++slot) {
+      const size_t size = slot % 3 == 0 ? kSlot : 8;
+      std::fill_n(near.lane->reserve(size), size, std::byte{1});
+      ASSERT_TRUE(near.lane->commit_write(9, slot, size, 0, place_of(ucs::Bytes(window).subspan(slot * kSlot), key)));
+    }
+    test_verbs::set_link("test0", false);
+    near.lane->give_up();
+    far.lane->give_up();
+    try {
+      hand_over(near, far);
+    } catch (const ucs::Error& error) {
+      EXPECT_FALSE(plan.counts_packets) << error.what();
+      ++doubts;
+      continue;
+    }
+    for (size_t slot = 0; slot < kWrites; ++slot) {
+      const auto is_it = [&](const Record& record) { return record.kind == 9 && record.word == slot; };
+      EXPECT_EQ(static_cast<int>(window[slot * kSlot]) + std::ranges::count_if(far.received, is_it), 1) << slot;
+    }
+    landed_unacknowledged += static_cast<unsigned>(window[0]);
+  }
+  EXPECT_NE(landed_unacknowledged, 0U);
+  EXPECT_NE(doubts, 0U);
+}
+
 TEST_P(RcFaults, MemoryThatCannotBeRegisteredIsCopied) {
   constexpr size_t kSize = 24 << 20;
   test_verbs::Plan plan;

@@ -19,10 +19,10 @@ constexpr size_t kRegionSize = 4096;
 // Lacks ten records' worth of what it sent.
 class OpenRemains final : public uct::Remains {
  public:
-  uint64_t received() const override { return 0; }
-  Data unreceived(uint64_t peer_received) const override {
-    wire::expect(peer_received <= kHeld);
-    return Data(kHeld - peer_received);
+  uct::Intake received() const override { return {}; }
+  Data unreceived(uct::Intake peers) const override {
+    wire::expect(peers.bytes <= kHeld);
+    return Data(kHeld - peers.bytes);
   }
   void resume(ucs::Bytes bytes, uct::LaneOwner& owner) override { wire::expect(reader_.read(bytes, &owner)); }
 
@@ -337,7 +337,7 @@ std::vector<Data> conversations() {
   const wire::Offer offer{100, 7, 4096, 0}, unreadable{100, 8, 0, wire::Offer::kPieces},
       pushed{100, 0, 0, wire::Offer::kPush};
   const Data body(100), header(4);
-  constexpr wire::Standing kStanding{{1, 0}, {0, 0}};
+  constexpr wire::Standing kStanding{{1}, {0}};
   const Data handover =
       join(user(Act::kBreak, 0), record(wire::kResume, kZero, kStanding), record(wire::kStanding, kOne, kStanding),
            record(wire::kRemains, kZero, uct::RecordHeader{wire::kTag, 100, 1}, body));
@@ -345,7 +345,7 @@ std::vector<Data> conversations() {
       join(user(Act::kReceive, 100), user(Act::kPut, 8), user(Act::kFlush, 0), handover,
            record(wire::kCaughtUp, kZero, kOk), record(wire::kAnswer, kZero, kOk)),
       join(user(Act::kSend, 30'000), handover, user(Act::kBreak, 0),
-           record(wire::kResume, kZero, wire::Standing{{2, 0}, {0, 0}}), user(Act::kClose, 0)),
+           record(wire::kResume, kZero, wire::Standing{{2}, {0}}), user(Act::kClose, 0)),
       join(record(wire::kTag, kOne, body), user(Act::kReceive, 100), user(Act::kReceive, 9),
            record(wire::kTagSync, kOne, kOne, body)),
       join(user(Act::kReceive, 100), record(wire::kTagOffer, kOne, offer), record(wire::kData, wire::kPulled, body)),

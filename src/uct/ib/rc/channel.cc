@@ -11,7 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint32_t kPsnMask = 0xffffff;
 constexpr int kMostReads = 16;
 // Soft-RoCE takes 7 to mean for ever.
 constexpr uint8_t kRetries = 6;
@@ -90,6 +89,7 @@ void Channel::start(const Path& path, const Terms& peer, const ucs::Settings& se
   state.qp_state = IBV_QPS_RTR;
   state.ah_attr = route_of(group_.port(), path, settings);
   state.path_mtu = mtu_of(group_.port(), path);
+  mtu_shift_ = 7 + state.path_mtu;
   state.dest_qp_num = peer.pair;
   state.rq_psn = peer.psn & kPsnMask;
   state.max_dest_rd_atomic = terms().reads;
@@ -183,9 +183,10 @@ void Channel::post() {
     describe(work, request, parts[i]);
     request.wr_id = id_of(++posted_);
     request.next = posted_ != queued_ ? &request + 1 : nullptr;
-    // A write that is not known to have ended would be repeated after a failover.
+    // Some adapters cannot tell a failover whether a write has landed.
     awaited = awaited || work.op != Work::Op::kSend;
     unsignalled_bytes_ += parts[i].length;
+    extra_packets_ += extra_packets(parts[i].length);
     if (posted_ - signalled_ >= kSignalEvery || unsignalled_bytes_ >= Chunk::kSize ||
         (awaited && request.next == nullptr)) {
       signal(request);
@@ -259,15 +260,39 @@ bool Channel::is_quiet(ud::Time now) const {
 }
 
 void Channel::finish_closing() {
+  ibv_qp_attr state{};
+  ibv_qp_init_attr unused{};
+  if (started_ && recipient_ != nullptr && ibv_query_qp(pair_.get(), &state, IBV_QP_STATE | IBV_QP_RQ_PSN, &unused) == 0 &&
+      state.qp_state == IBV_QPS_ERR) {
+    expected_psn_ = state.rq_psn;
+  }
   group_.forget(number_);
   pair_.reset();
   parts_in_flight_ = 0;
   if (owner_ == nullptr) return;
-  for_each_unretired([this](Work& work) {
+  for (uint64_t position = retired_; position != queued_; ++position) {
+    Work& work = at(position);
     if (work.transfer != nullptr) owner_->on_part_ended(work, false);
     work.transfer = nullptr;
-  });
+  }
   owner_->on_drained();
+}
+
+uint64_t Channel::packets_of(const Work& work) const {
+  const size_t prefix = work.op == Work::Op::kWrite ? work.prefix : 0;
+  return 1 + (work.op == Work::Op::kMarker ? 0 : extra_packets(work.local.size - prefix));
+}
+
+void Channel::hold_unacknowledged(StreamRemains& remains) {
+  uint64_t through = 0, posted = 0;
+  for (uint64_t position = retired_; position != queued_; ++position) {
+    const Work& work = at(position);
+    through += packets_of(work);
+    if (position < posted_) posted = through;
+    if (work.op == Work::Op::kSend) remains.hold_sent(work.local.bytes(), through);
+    if (work.op == Work::Op::kWrite && work.local.chunk) remains.hold_written(work.local.bytes(), through);
+  }
+  remains.set_packets(expected_psn_, first_psn_ + posted_ + extra_packets_ - posted, posted);
 }
 
 }  // namespace uct::ib

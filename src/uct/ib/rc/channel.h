@@ -7,6 +7,7 @@
 
 #include "ucs/sys/cpu.h"
 #include "uct/ib/paths.h"
+#include "uct/ib/remains.h"
 #include "uct/ib/verbs/chunk_pool.h"
 
 namespace uct::ib {
@@ -115,11 +116,8 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   // Records of so many sends have been consumed. Tells whether post() should follow.
   bool give_credits(uint32_t sends) { return (credits_owed_ += sends) >= credits_per_return_; }
 
-  // What the adapter has not acknowledged, oldest first.
-  template <typename Visit>
-  void for_each_unretired(Visit visit) {
-    for (uint64_t position = retired_; position != queued_; ++position) visit(at(position));
-  }
+  // Once it is drained.
+  void hold_unacknowledged(StreamRemains& remains);
 
   // From now on the peer cannot reach this process's memory through it. ChannelOwner::on_drained follows.
   void close();
@@ -174,6 +172,9 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
     return posted_ != queued_ && last.op == Work::Op::kSend ? last.local.size : 0;
   }
   void add_wanted();
+  // How many sequence numbers it takes, less one.
+  uint32_t extra_packets(size_t size) const { return size > 1 ? (size - 1) >> mtu_shift_ : 0; }
+  uint64_t packets_of(const Work& work) const;
   inline void describe(const Work& work, ibv_send_wr& request, ibv_sge& part);
   uint64_t id_of(uint64_t position) const { return serial_ | static_cast<uint32_t>(position << 1); }
   void retire_up_to(uint64_t position);
@@ -187,6 +188,9 @@ class Channel : public ucs::Link<Closing>, ucs::Pinned {
   uint64_t serial_;  // Tells its completions from those of an earlier queue pair with the same number.
   uint32_t first_psn_;
   uint32_t max_inline_ = 0;
+  uint32_t mtu_shift_ = 0;
+  uint32_t extra_packets_ = 0;           // Of all that was posted.
+  uint64_t expected_psn_ = kUnknownPsn;  // When it closed.
   Terms peer_{};
   ibv_sge short_part_{};
   ibv_send_wr short_request_{};

@@ -74,11 +74,7 @@ ud::Time RcLane::on_open_tick(ud::Time now) {
 }
 
 void RcLane::hold_unacknowledged(StreamRemains& remains) {
-  if (channel() == nullptr) return;
-  channel()->for_each_unretired([&](const Work& work) {
-    if (work.op == Work::Op::kSend) remains.hold_sent(work.local.bytes());
-    if (work.op == Work::Op::kWrite && work.local.chunk) remains.hold_written(work.local.bytes());
-  });
+  if (channel() != nullptr) channel()->hold_unacknowledged(remains);
 }
 
 bool RcLane::commit_write(Kind kind, uint64_t word, size_t size, size_t prefix, FarPlace to) {

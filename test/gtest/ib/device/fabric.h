@@ -55,6 +55,7 @@ struct Plan {
   unsigned lag = 2;  // A posted request sits out up to this many polls, and only then is its buffer read.
   size_t locked_limit = SIZE_MAX;
   bool last_wqe_event = true;  // Soft-RoCE never raises it.
+  bool counts_packets = true;  // Or else a query gives the sequence number that was set.
   bool trace = false;          // Print why each packet is dropped.
   bool report = false;         // Print the counters at exit.
 };

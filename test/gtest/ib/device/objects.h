@@ -139,6 +139,7 @@ struct Qp : ibv_qp, Object {
   std::deque<Request> requests;
   uint64_t posted = 0;
   uint64_t retired = 0;
+  uint32_t packets_taken = 0;  // As a responder.
   Clock::time_point retry_at;
   unsigned timeouts = 0;
   unsigned refusals = 0;

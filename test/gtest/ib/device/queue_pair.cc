@@ -78,7 +78,7 @@ void reset(Qp& qp) {
   std::erase(fabric().busy, &qp);
   qp.requests.clear();
   qp.own_receives.posted.clear();
-  qp.own_receives.held = qp.timeouts = qp.refusals = 0;
+  qp.own_receives.held = qp.timeouts = qp.refusals = qp.packets_taken = 0;
   qp.retired = qp.posted;
   qp.retry_at = {};
   qp.last_wqe_at.reset();
@@ -171,6 +171,14 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   if (to == IBV_QPS_RESET) reset(pair);
   if (to == IBV_QPS_ERR) break_qp(pair);
   qp->state = pair.attr.qp_state = to;
+  return 0;
+}
+
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int /*attr_mask*/, ibv_qp_init_attr* /*init_attr*/) {
+  const auto lock = lock_fabric();
+  const Qp& pair = live<Qp>(qp);
+  *attr = pair.attr;
+  if (fabric().plan.counts_packets) attr->rq_psn = (attr->rq_psn + pair.packets_taken) & 0xffffff;
   return 0;
 }
 

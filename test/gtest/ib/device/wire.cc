@@ -203,6 +203,8 @@ ibv_wc_status deliver(Qp& qp, size_t index) {
     return status;
   }
   ++qp.device->counters.rc_packets;
+  const size_t mtu = size_t{128} << qp.attr.path_mtu;
+  if (status == IBV_WC_SUCCESS) peer->packets_taken += std::max<size_t>((request.length + mtu - 1) / mtu, 1);
   if (sends) qp.device->counters.sent_bytes += request.length;
   return *(request.verdict = status);
 }
