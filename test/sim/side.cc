@@ -188,9 +188,9 @@ void Side::give_up_if_stranded() {
   // A real client has a deadline for its server's lane.
   if (process_.is_alive() && state_ != State::kClosed && call_ != nullptr && call_->ends[0].stopped && !call_->adopted)
     ucp::Endpoint::of(endpoint_).fail(UCS_ERR_UNREACHABLE, "its lane never arrived");
-  if (stream_sends_ == 0 || !peer_->process_.is_alive() || peer_->state_ != State::kUnborn) return;
+  if (stream_sends_ == 0 || !peer_->process_.is_alive() || (!is_shaken() && peer_->state_ == State::kOpen)) return;
   peer_->process_.worker().endpoints().for_each([&](ucp::Endpoint& endpoint) {
-    if (endpoint.is_open() || endpoint.key().peer != process_.machine().worker) return;
+    if (!endpoint.is_unclaimed() || endpoint.key().peer != process_.machine().worker) return;
     size_t size = 0;
     void* data = endpoint.stream().take_data(size);
     if (UCS_PTR_IS_PTR(data)) ucp_stream_data_release(&endpoint, data);
