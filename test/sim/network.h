@@ -27,7 +27,7 @@ struct Weather {
   unsigned loss = 0;      // Of a datagram.
   unsigned allocations = 0;
   unsigned lost_calls = 0;  // A call fails, though one the other way may not, and there is another medium to try.
-  unsigned breaks = 0;  // Not odds, but how many more lanes on rails may break for no reason, at any step.
+  unsigned breaks = 0;      // Not odds, but how many more lanes on rails may break for no reason, at any step.
   bool rails_fail = false, adapters_refuse = false, partitions = false, stalls = false;
   bool crashes = false, destroys = false, forced_closes = false, closes = false, cancels = false;
 };

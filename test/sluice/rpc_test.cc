@@ -476,6 +476,13 @@ TEST_P(Rpc, CutsOffAClientThatBreaksTheProtocol) {
   synchronise();
 }
 
+TEST_P(Rpc, TakesNoPartOfAMessageOverTheLimit) {
+  RawClient giant(settings(), *server);
+  giant.request("echo", std::string(rpc::kMaxMessage + 1, 'x'));
+  giant.request("echo", "x");
+  EXPECT_TRUE(giant.worker.run_until([&] { return giant.answers == 1; }, kPatience).ok());
+}
+
 TEST_P(Rpc, TellsAHandlerOfTheDeadlineThoughTheClientIsSilent) {
   RawClient silent(settings(), *server);
   Mailbox<int> told;

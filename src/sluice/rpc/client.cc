@@ -35,7 +35,7 @@ class ClientCache {
   explicit ClientCache(rpc::ClientOptions options) : options_(std::move(options)) {
     check_pool(options_.threads, options_.spin);
     if (!options_.streaming) options_.streaming = streaming_by_default();
-    context_ = std::make_shared<Context>(Context::create({.settings = options_.settings}).value());
+    context_ = std::make_shared<Context>(make_rpc_context(options_.settings));
   }
 
   ~ClientCache() {

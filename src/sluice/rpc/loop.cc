@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <sluice/rpc.hpp>
+
 #include "sluice/core/failure.h"
 
 namespace sluice::detail {
@@ -36,6 +38,11 @@ class FunctionJob final : public Job {
 };
 
 }  // namespace
+
+Context make_rpc_context(Settings settings) {
+  settings.emplace_back("MAX_EAGER_AM", std::to_string(rpc::kMaxMessage));
+  return Context::create({.settings = std::move(settings)}).value();
+}
 
 void check_pool(unsigned threads, Duration spin) {
   constexpr unsigned kMostThreads = 1024;

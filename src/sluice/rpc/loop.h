@@ -112,5 +112,7 @@ class Loop {
 
 // For a pool of loops. Throws.
 void check_pool(unsigned threads, Duration spin);
+// One that refuses a message over rpc::kMaxMessage before it takes any memory.
+Context make_rpc_context(Settings settings);
 
 }  // namespace sluice::detail

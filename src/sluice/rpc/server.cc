@@ -70,7 +70,7 @@ Result<Server> Server::start(std::string_view address, Methods methods, ServerOp
       }
     }
     const auto service = std::make_shared<const Service>(Service{std::move(methods), std::move(options)});
-    const Context context = Context::create({.settings = service->options.settings}).value();
+    const Context context = detail::make_rpc_context(service->options.settings);
     Server server;
     auto& loops = server.loops_;
     while (loops.size() < service->options.threads) loops.push_back(std::make_shared<ServerLoop>(context, service));

@@ -59,7 +59,9 @@ void ActiveMessages::on_message(Endpoint& from, MessagePtr message) {
   const auto fields = std::bit_cast<wire::AmWord>(message->word);
   const Handler handler = handler_for(fields);
   const bool offered = message->state == Message::State::kOffered;
-  if (offered && handler.old_callback != nullptr) return assemble(from, *message);  // It knows no rendezvous.
+  // The old kind of handler knows no rendezvous.
+  if (offered && (handler.old_callback != nullptr || (message->offer.flags & wire::Offer::kEager) != 0))
+    return store_.assemble_in_turn(std::move(message));
 
   message->in_handler = true;
   const ucs_status_t status = call(handler, from, fields, message->header(), message->body().data(), message->length(),

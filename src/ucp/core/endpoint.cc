@@ -378,7 +378,7 @@ unsigned Endpoint::finish_unaided(bool only_if_silent) {
 bool Endpoint::needs_flush() const {
   // A failed endpoint's work is about to be aborted, and a flush that joins the line ends behind it.
   if (status_ != UCS_OK) return discards_ != 0 && has_tasks();
-  return outbox_.has_operations() || stream_offers != 0 || !rma_.all_confirmed() || rma_.direct_under_way() ||
+  return outbox_.has_operations() || offers_to_flush != 0 || !rma_.all_confirmed() || rma_.direct_under_way() ||
          (lane_ && !lane_->flushed());
 }
 

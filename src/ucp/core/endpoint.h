@@ -169,7 +169,7 @@ class Endpoint final : public ucp_ep,
   // A rendezvous, flush or direct access has ended, which a flush or close may be waiting for.
   void on_exchange_over();
 
-  size_t stream_offers = 0;  // Unanswered ones, which a flush waits for.
+  size_t offers_to_flush = 0;  // Unanswered ones of streams and of eager active messages.
   size_t flushes_under_way = 0;
   size_t unfinished_tasks = 0;
   uint8_t pressure_told = 0;  // What the peer was last asked for.

@@ -43,7 +43,7 @@ class Flush : public Question, uct::Completion {
 
  protected:
   virtual bool must_wait() const {
-    return endpoint().awaits_server() || endpoint().stream_offers != 0 || endpoint().rma().direct_under_way();
+    return endpoint().awaits_server() || endpoint().offers_to_flush != 0 || endpoint().rma().direct_under_way();
   }
 
  private:

@@ -224,6 +224,7 @@ void on_offer(Endpoint& from, wire::Kind kind, uint64_t word, ucs::Bytes payload
   const auto offer = wire::take<wire::Offer>(payload);
   const bool pushed = (offer.flags & wire::Offer::kPush) != 0;
   wire::expect(pushed ? offer.length != 0 && !from.fetches().awaits(wire::kPushed) : offer.id != 0);
+  wire::expect(!pushed || kind != wire::kAm || offer.length <= wire::kLongestPushedAm);
   from.received().add(payload.size() + offer.length);
   MessagePtr message = from.worker().messages().make(from, kind, word, offer, payload, Message::State::kOffered);
   // No later message can come before the last fragment, so delivering only then keeps the order.

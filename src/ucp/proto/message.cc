@@ -1,8 +1,11 @@
 #include "ucp/proto/message.h"
 
+#include <unistd.h>
+
 #include <bit>
 
 #include "ucp/core/worker.h"
+#include "ucs/log/log.h"
 
 namespace ucp {
 
@@ -75,8 +78,29 @@ void MessageStore::release(Message& message) {
     update_pressure();
 }
 
+void MessageStore::assemble_in_turn(MessagePtr offered) {
+  size_t limit = worker_.settings().max_eager_am;
+  if (limit == ucs::kSizeAuto) limit = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 2;
+  limit = std::max(limit, wire::kLongestPushedAm);
+  if (offered->length() > limit) {
+    ucs::log::warn("refused an eager active message of {} bytes; UCX_MAX_EAGER_AM allows {}", offered->length(), limit);
+    return offered->acknowledge(UCS_ERR_EXCEEDS_LIMIT);
+  }
+  waiting_bytes_ += ucs::Pool::footprint(waiting_.adopt(std::move(offered)).block_size_);
+  run();
+}
+
+void MessageStore::run() {
+  while (may_assemble()) {
+    const MessagePtr offered = MessageList::take(waiting_.front());
+    waiting_bytes_ -= ucs::Pool::footprint(offered->block_size_);
+    if (Endpoint* from = offered->sender()) from->fail_if_throws([&] { assemble(*from, *offered); });
+  }
+}
+
 // Pressure starts above the budget and lasts until a quarter of it is free again.
 void MessageStore::update_pressure() {
+  if (may_assemble()) worker_.defer(*this);
   const uint8_t before = pressure_;
   const auto level = [&](size_t bytes, uint8_t bit) {
     return bytes > ((before & bit) != 0 ? budget_ - budget_ / 4 : budget_) ? bit : 0;

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "ucp/proto/wire.h"
+#include "ucs/async/callback_queue.h"
 #include "ucs/memory/pool.h"
 
 struct ucp_recv_desc {};
@@ -95,9 +96,10 @@ class MessageList : public ucs::List<Message> {
   void release_all() { clear_and_dispose(Message::Deleter{}); }
 };
 
-class MessageStore : ucs::Pinned {
+class MessageStore final : ucs::Callback {
  public:
   MessageStore(Worker& worker, size_t budget, size_t am_alignment);
+  ~MessageStore() { pressure_ = 0; }  // There is nobody left to tell.
 
   // Has room for the body unless `state` is kOffered.
   MessagePtr make(Endpoint& sender, wire::Kind kind, uint64_t word, const wire::Offer& offer, ucs::Bytes header,
@@ -110,6 +112,10 @@ class MessageStore : ucs::Pinned {
     return lent_.adopt(std::move(message));
   }
 
+  // Fetches an offered active message, and delivers it anew, once the others are within the budget. So at most one goes
+  // beyond it, and none waits for room that there will never be. Refuses one that is over UCX_MAX_EAGER_AM.
+  void assemble_in_turn(MessagePtr offered);
+
   bool has_room(size_t size) const { return all_bytes_ <= budget_ && size <= budget_ - all_bytes_; }
   const size_t& bytes() const { return all_bytes_; }
   size_t am_alignment() const { return am_alignment_; }
@@ -118,6 +124,8 @@ class MessageStore : ucs::Pinned {
   friend class Message;
 
   void release(Message& message);
+  bool may_assemble() const { return !waiting_.empty() && am_bytes_ - waiting_bytes_ <= budget_; }
+  void run() override;
   void update_pressure();
   void tell(Endpoint& sender);
 
@@ -128,7 +136,8 @@ class MessageStore : ucs::Pinned {
   size_t am_bytes_ = 0;
   uint8_t pressure_ = 0;
   ucs::List<ucs::Link<Throttled>, Throttled> throttled_;  // Endpoints.
-  MessageList lent_;
+  MessageList lent_, waiting_;
+  size_t waiting_bytes_ = 0;
 };
 
 // Hands a message to the tag matcher, an active message handler or a stream.

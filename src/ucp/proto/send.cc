@@ -23,7 +23,8 @@ class Send final : public Operation {
   ~Send() override {
     if (id_ == 0) return;
     endpoint().worker().offers().by_id.erase(id_);
-    if (envelope_.kind == wire::kStream) --endpoint().stream_offers;
+    if (is_flushed()) --endpoint().offers_to_flush;
+    if (holds_line_) endpoint().outbox().end_hold();
     endpoint().on_exchange_over();
   }
 
@@ -79,6 +80,8 @@ class Send final : public Operation {
 
   size_t prefix() const { return envelope_.synchronous ? sizeof id_ : envelope_.header.size(); }
 
+  bool is_flushed() const { return envelope_.kind == wire::kStream || holds_line_; }
+
   Protocol choose() const {
     Outbox& outbox = endpoint().outbox();
     const bool throttled = envelope_.kind != wire::kAm && (outbox.pressure() & wire::kOfferOnly) != 0;
@@ -112,7 +115,10 @@ class Send final : public Operation {
     std::byte* record = lane.reserve(size);
     if (record == nullptr) return UCS_ERR_NO_RESOURCE;
     wire::Offer offer{body_.size(), 0, 0, body_.is_generic() ? wire::Offer::kPieces : uint32_t{0}};
-    if (push) {
+    holds_line_ = push && envelope_.kind == wire::kAm &&
+                  body_.size() > std::min(wire::kLongestPushedAm, endpoint().worker().settings().max_unexpected);
+    if (holds_line_) offer.flags |= wire::Offer::kEager;
+    if (push && !holds_line_) {
       stage_ = Stage::kPushing;
       offer.flags |= wire::Offer::kPush;
     } else {
@@ -124,7 +130,7 @@ class Send final : public Operation {
     ucs::copy(record + sizeof offer, envelope_.header);
     lane.commit(wire::offer_for(envelope_.kind), envelope_.word, size);
     endpoint().outbox().count_sent(envelope_.header.size() + body_.size());
-    return push ? send_data(lane) : UCS_INPROGRESS;
+    return stage_ == Stage::kPushing ? send_data(lane) : UCS_INPROGRESS;
   }
 
   // Lets the receiver take the body by itself, if the lane has a way.
@@ -144,7 +150,8 @@ class Send final : public Operation {
     offers.by_id.emplace(offers.last_id + 1, this);
     id_ = ++offers.last_id;
     stage_ = Stage::kOffered;
-    if (envelope_.kind == wire::kStream) ++endpoint().stream_offers;
+    if (is_flushed()) ++endpoint().offers_to_flush;
+    if (holds_line_) endpoint().outbox().hold();
     endpoint().track_offer(*this);
   }
 
@@ -178,6 +185,7 @@ class Send final : public Operation {
   uint64_t id_ = 0;
   Stage stage_ = Stage::kNew;
   bool cancelled_ = false;
+  bool holds_line_ = false;
 };
 
 }  // namespace

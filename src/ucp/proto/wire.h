@@ -61,6 +61,7 @@ struct Offer {
   enum Flags : uint32_t {
     kPush = 1,    // It follows at once, as kPushed data.
     kPieces = 2,  // Each data record is one call of a generic datatype's pack.
+    kEager = 4,   // An active message whose handler expects the body. The sender's later operations wait for it.
   };
 
   uint64_t length;
@@ -118,6 +119,8 @@ static_assert(sizeof(Standing) == 48);
 
 static_assert(std::endian::native == std::endian::little, "the id is the low end of an AmWord");
 
+// A longer active message is offered even if it is eager, so that the receiver can wait until it has room.
+inline constexpr size_t kLongestPushedAm = size_t{2} << 20;
 inline constexpr size_t kMaxAmHeader = 8192;
 static_assert(sizeof(Offer) + kMaxAmHeader <= uct::kLeastMaxRecord);
 

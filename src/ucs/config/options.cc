@@ -135,6 +135,9 @@ constexpr std::array kOptions{
            parse_rndv_thresh, format_rndv_thresh},
     field<&Settings::max_unexpected, parse_budget, format_size>(
         "MAX_UNEXPECTED", "size", "The unexpected data that one worker holds before its senders switch to rendezvous."),
+    field<&Settings::max_eager_am, parse_size, format_size>(
+        "MAX_EAGER_AM", "size",
+        "The longest eager active message that a worker accepts; half the host's memory if auto, and never under 2M."),
     field<&Settings::peer_timeout, parse_timeout, format_time>(
         "PEER_TIMEOUT", "time", "A network peer that is silent for this long is declared dead."),
     field<&Settings::tcp_port_range, parse_ports, format_ports>(

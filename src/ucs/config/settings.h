@@ -48,6 +48,7 @@ struct Settings {
   size_t rndv_thresh_intra = kSizeAuto;
   size_t rndv_thresh_inter = kSizeAuto;
   size_t max_unexpected = size_t{512} << 20;  ///< May be kSizeInf, but never kSizeAuto.
+  size_t max_eager_am = kSizeAuto;
   std::chrono::nanoseconds peer_timeout = std::chrono::seconds(10);
   PortRange tcp_port_range;
   bool proto_info = false;

@@ -13,7 +13,9 @@ class Twins : public Scripted {
     worker->adopt(worker->transports().back()->connect({}, 0, {}), key);
     return scripts.back();
   }
-  static void say_closed(Script& by, int64_t is_last_word) { by.deliver(wire::kClosed, 0, ucs::bytes_of(is_last_word)); }
+  static void say_closed(Script& by, int64_t is_last_word) {
+    by.deliver(wire::kClosed, 0, ucs::bytes_of(is_last_word));
+  }
   bool has_sent_bytes() const { return std::ranges::equal(sent, ucs::Bytes(buffer).first(sent.size())); }
 
   Peer& peer = connect();

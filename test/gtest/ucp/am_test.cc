@@ -117,6 +117,44 @@ TEST_P(Am, HeldDataOutlivesLaterTraffic) {
   }
 }
 
+TEST_P(Am, LongEagerMessagesPassTheBudgetOneAtATimeAndInOrder) {
+  const Pair pair(Config(GetParam()).with("MAX_UNEXPECTED", "1M"));
+  AmInbox keeper(pair.receiver, 2, kHoldable);
+  keeper.handler = [](AmMessage& message) { return message.length > 1 ? UCS_INPROGRESS : UCS_OK; };
+  const Bytes source = pattern((2 << 20) + 1), next(1);
+  const Endpoint second(pair.sender, pair.receiver.address());
+  Ops sends;
+  for (ucp_ep_h sender : std::array<ucp_ep_h, 2>{pair.ep, second}) {
+    sends.push_back(am_send(sender, 2, {}, source, kEager));
+    sends.push_back(am_send(sender, 2, {}, next));
+  }
+  for (size_t taken = 0, followers = 0; taken + followers < sends.size();) {
+    const AmMessage message = keeper.next();
+    if (message.length == 1) {
+      ASSERT_LT(followers++, taken);
+      continue;
+    }
+    ++taken;
+    EXPECT_TRUE(same(message.payload, source));
+    settle();
+    EXPECT_EQ(std::ranges::count(keeper.messages, source.size(), &AmMessage::length), 0);
+    ucp_am_data_release(pair.receiver, message.data);
+  }
+  finish(sends);
+}
+
+TEST_P(Am, AnEagerMessageOverTheLimitIsRefusedAndTheEndpointGoesOn) {
+  const Pair pair(Config(GetParam()).with("MAX_EAGER_AM", "3M"));
+  AmInbox inbox(pair.receiver, 2);
+  const StderrCapture log;
+  const Bytes source((3 << 20) + 1);
+  EXPECT_EQ(am_send(pair.ep, 2, {}, source, kEager).wait(), UCS_ERR_EXCEEDS_LIMIT);
+  const Op sent = am_send(pair.ep, 2, {}, Data(source.data(), 3 << 20), kEager);
+  flush(pair.ep).finish();
+  EXPECT_EQ(inbox.next().payload.size(), 3U << 20);
+  sent.finish();
+}
+
 // Mercury keeps whatever it may, but releases only data that has a length.
 TEST_P(Am, EmptyDataNeedsNoRelease) {
   AmInbox keeper(pair_.receiver, 2, kHoldable);

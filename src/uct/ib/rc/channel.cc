@@ -262,8 +262,8 @@ bool Channel::is_quiet(ud::Time now) const {
 void Channel::finish_closing() {
   ibv_qp_attr state{};
   ibv_qp_init_attr unused{};
-  if (started_ && recipient_ != nullptr && ibv_query_qp(pair_.get(), &state, IBV_QP_STATE | IBV_QP_RQ_PSN, &unused) == 0 &&
-      state.qp_state == IBV_QPS_ERR) {
+  if (started_ && recipient_ != nullptr &&
+      ibv_query_qp(pair_.get(), &state, IBV_QP_STATE | IBV_QP_RQ_PSN, &unused) == 0 && state.qp_state == IBV_QPS_ERR) {
     expected_psn_ = state.rq_psn;
   }
   group_.forget(number_);
