@@ -49,9 +49,11 @@ std::vector<Selected> select_components(const ucs::Settings& settings) {
   const FoundModules modules = modules_for(settings);
   for (const Module* module : modules.loaded) share_process_state(*module);
   std::vector<Selected> selected;
+  std::vector<std::string> devices;
+  decltype(Component::devices) listed_by = nullptr;  // RC and UD have the same ports.
   for (const Component* component : allowed_components(modules, settings)) {
-    std::vector<std::string> devices = component->devices(settings);
-    if (!devices.empty()) selected.push_back({component, std::move(devices)});
+    if (std::exchange(listed_by, component->devices) != component->devices) devices = component->devices(settings);
+    if (!devices.empty()) selected.push_back({component, devices});
   }
   return selected;
 }

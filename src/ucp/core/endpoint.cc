@@ -9,21 +9,6 @@
 #include "ucs/log/log.h"
 
 namespace ucp {
-namespace {
-
-// Tells the peer where to call if the lane breaks.
-class Introduction final : public Operation {
- public:
-  explicit Introduction(Endpoint& endpoint) : Operation(endpoint) {}
-
-  ucs_status_t advance(uct::Lane& lane) override {
-    if (!lane.traits().salvageable) return UCS_OK;
-    return lane.send(wire::kAddress, 0, pack_address(endpoint().worker(), false)) ? UCS_OK : UCS_ERR_NO_RESOURCE;
-  }
-  bool all_or_nothing() const override { return true; }
-};
-
-}  // namespace
 
 ucs::Pool& pool_of(Endpoint& endpoint) { return endpoint.worker().pool(); }
 size_t& unfinished_tasks_of(Endpoint& endpoint) { return endpoint.unfinished_tasks; }
@@ -102,8 +87,7 @@ void Endpoint::attach(std::unique_ptr<uct::Lane> lane) noexcept {
 void Endpoint::attach(HeldLane lane) {
   held_ = std::move(lane);
   use_held_lane();
-  // A peer that has called this worker by its address has that already.
-  if (lane_->traits().salvageable && (route_ || exclusive_)) outbox_.queue_reply(Task::make<Introduction>(*this));
+  Failover::prepare(*this);
 }
 
 void Endpoint::use(uct::Lane* lane) {
@@ -152,9 +136,7 @@ ucs_status_t Endpoint::connect() noexcept {
 
 void Endpoint::on_failure(ucs_status_t status, std::string_view reason) {
   fail_if_throws([&] {
-    const bool broke_while_connecting =
-        status == UCS_ERR_ENDPOINT_TIMEOUT && lane_->traits().salvageable && lane_->identity() == 0;
-    if ((status == UCS_ERR_UNREACHABLE || broke_while_connecting) && route_) {
+    if (status == UCS_ERR_UNREACHABLE && route_) {
       route_->note_failure(lane_->traits(), reason);
       discard_lane(uct::FlushMode::kCancel);
       connect();

@@ -14,7 +14,25 @@ namespace {
 // Bounds the time spent on paths that connect and then always break.
 constexpr unsigned kMostRounds = 16;
 
+// Tells the peer where to call if the lane breaks.
+class Introduction final : public Operation {
+ public:
+  explicit Introduction(Endpoint& endpoint) : Operation(endpoint) {}
+
+  ucs_status_t advance(uct::Lane& lane) override {
+    if (!lane.traits().salvageable) return UCS_OK;  // It has taken the place of one that never connected.
+    return lane.send(wire::kAddress, 0, pack_address(endpoint().worker(), false)) ? UCS_OK : UCS_ERR_NO_RESOURCE;
+  }
+  bool all_or_nothing() const override { return true; }
+};
+
 }  // namespace
+
+// A peer that has called this worker by its address has that already.
+void Failover::prepare(Endpoint& endpoint) {
+  if (endpoint.lane()->traits().salvageable && (endpoint.route() != nullptr || endpoint.socket_ends() != nullptr))
+    endpoint.outbox().queue_reply(Task::make<Introduction>(endpoint));
+}
 
 Failover::Failover(Endpoint& endpoint)
     : Lane(stand_in_), stand_in_(endpoint.lane()->traits()), endpoint_(endpoint), worker_(endpoint.worker()) {}

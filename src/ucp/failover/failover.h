@@ -17,6 +17,9 @@ class Endpoint;
 // Owns itself.
 class Failover final : public uct::Lane, public ucs::Link<>, uct::LaneOwner, ucs::Callback {
  public:
+  // For an endpoint that has just been given a lane.
+  static void prepare(Endpoint& endpoint);
+
   // It may gather the peer's attempts before this side's lane has failed.
   explicit Failover(Endpoint& endpoint);
 

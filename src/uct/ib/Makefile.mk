@@ -38,6 +38,8 @@ IB_FILES = \
 	src/uct/ib/ud/queue.cc \
 	src/uct/ib/ud/queue.h \
 	src/uct/ib/ud/reliability.h \
+	src/uct/ib/ud/routes.cc \
+	src/uct/ib/ud/routes.h \
 	src/uct/ib/verbs/chunk_pool.cc \
 	src/uct/ib/verbs/chunk_pool.h \
 	src/uct/ib/verbs/device.cc \

@@ -52,12 +52,13 @@ void Connection::send_hello() {
       const Rail& rail = engine_.rail(paths[path_number_].rail);
       if (!rail.is_up()) throw ucs::Error(UCS_ERR_UNREACHABLE, "{} is down", rail.name());
       take_path(paths[path_number_]);
+      send_control(PacketType::kHello);
       break;
     } catch (const ucs::Error& error) {
+      if (error.status() == UCS_INPROGRESS) break;  // As if the kHello were lost.
       if (skipped + 1 == paths.size()) return close(UCS_ERR_UNREACHABLE, error.what());
     }
   }
-  send_control(PacketType::kHello);
   retry_after(turn == 0 ? tries_ : kTriesOnBestPath - 1 + turn / paths.size());
 }
 

@@ -27,15 +27,16 @@ std::vector<std::unique_ptr<Rail>> open_rails(const std::vector<std::string>& na
       failures += fmt::format("{}{}", failures.empty() ? "" : "; ", error.what());
     }
   };
-  std::vector<std::pair<std::shared_ptr<Device>, uint8_t>> ports;
+  std::vector<std::pair<std::shared_ptr<Device>, Port>> ports;
   std::vector<std::string> adapters;
   std::vector<PortMerit> merits;
   for (const PortName& name : std::vector<PortName>(names.begin(), names.end())) {
     attempt([&] {
       auto device = Device::open(name.device);
-      merits.push_back({Port(*device, name.number, settings).address.gigabits, 0});
+      Port port(*device, name.number, settings);
+      merits.push_back({port.address.gigabits, 0});
       adapters.push_back(name.device);
-      ports.emplace_back(std::move(device), name.number);
+      ports.emplace_back(std::move(device), std::move(port));
     });
   }
   if (std::ranges::adjacent_find(adapters, std::ranges::not_equal_to()) != adapters.end()) {
@@ -45,7 +46,7 @@ std::vector<std::unique_ptr<Rail>> open_rails(const std::vector<std::string>& na
   std::vector<std::unique_ptr<Rail>> rails;
   for (const size_t i : rank_ports(merits, std::max(sched_getcpu(), 0))) {
     if (rails.size() == kMostRails) break;
-    attempt([&] { rails.push_back(std::make_unique<Rail>(rails.size(), ports[i].first, ports[i].second, settings)); });
+    attempt([&] { rails.push_back(std::make_unique<Rail>(rails.size(), ports[i].first, ports[i].second)); });
   }
   if (rails.empty()) throw ucs::Error(UCS_ERR_NO_DEVICE, "{}", failures);
   if (!failures.empty()) ucs::log::warn("going on with fewer RDMA ports: {}", failures);

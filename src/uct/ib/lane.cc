@@ -125,7 +125,8 @@ unsigned BasicLane::attend() {
   events += report_transfers();
   events += complete_flushes();
   if (is_over && !is_cancelled_ && !std::exchange(failure_told_, true)) {
-    const Ending end = ending();
+    Ending end = ending();
+    if (end.status == UCS_ERR_ENDPOINT_TIMEOUT && !was_opened()) end.status = UCS_ERR_UNREACHABLE;
     call_unlocked(engine(), [&] { owner().on_failure(end.status, end.reason); });
     notify_namesakes();
     events += 1 + complete_flushes();

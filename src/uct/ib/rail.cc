@@ -5,11 +5,11 @@
 
 namespace uct::ib {
 
-Rail::Rail(size_t index, std::shared_ptr<Device> device, uint8_t port, const ucs::Settings& settings)
+Rail::Rail(size_t index, std::shared_ptr<Device> device, Port port)
     : index_(index),
       device_(std::move(device)),
-      name_(ucs::lasting_text(fmt::format("{}:{}", device_->name(), port))),
-      port_(*device_, port, settings),
+      name_(ucs::lasting_text(fmt::format("{}:{}", device_->name(), port.number))),
+      port_(std::move(port)),
       events_(made(ibv_create_comp_channel(device_->context()), "cannot create a completion channel")),
       chunks_(*device_),
       datagrams_(*device_, port_, events_.get()),

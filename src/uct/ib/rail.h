@@ -9,7 +9,7 @@ namespace uct::ib {
 class Rail : ucs::Pinned {
  public:
   // Throws UCS_ERR_NO_DEVICE.
-  Rail(size_t index, std::shared_ptr<Device> device, uint8_t port, const ucs::Settings& settings);
+  Rail(size_t index, std::shared_ptr<Device> device, Port port);
 
   // Among its worker's.
   size_t index() const { return index_; }

@@ -50,6 +50,19 @@ TEST_P(Addressing, FindsTheCommonSubnetAtDifferentIndexes) {
   expect_a_way();
 }
 
+TEST_P(Addressing, ASilentNeighbourHoldsUpNobodyElse) {
+  plan = test_verbs::Plan(3, 1, true);
+  start(plan);
+  End& near = join(1);
+  const auto third = make_node(plan.devices[2]);
+  test_verbs::silence_neighbours(true);
+  End& waiting = a->connect(*third, 2);
+  expect_traffic(near);
+  test_verbs::silence_neighbours(false);
+  EXPECT_TRUE(until([&] { return waiting.failure || waiting.send(8); }));
+  EXPECT_FALSE(waiting.failure) << waiting.failure_reason;
+}
+
 TEST_P(Addressing, MakesDoWithIpv6OrRoceVersionOne) {
   use_roce({{0, {"fe80::1"}}, {2, {"::ffff:10.0.1.1"}}}, {{1, {"fe80::2"}}});
   expect_a_way();

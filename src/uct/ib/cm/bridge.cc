@@ -1,6 +1,5 @@
 #include "uct/ib/cm/bridge.h"
 
-#include <fcntl.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -30,32 +29,14 @@ void require(bool done, const char* call) {
   if (!done) ucs::throw_errno(call);
 }
 
-// For the calls that return an errno value.
-void require_zero(int error, const char* call) {
-  errno = error;
-  require(error == 0, call);
-}
-
 int resolve_ms(std::chrono::nanoseconds timeout) {
   return static_cast<int>(std::clamp<long>(timeout / std::chrono::milliseconds(2), 1, kMostResolveMs));
 }
 
 }  // namespace
 
-ibv_pd& Domains::on(ibv_device& device) {
-  auto& [context, domain] = opened_[&device];
-  if (!context) context.reset(ibv_open_device(&device));
-  if (context && !domain) domain.reset(ibv_alloc_pd(context.get()));
-  require(domain != nullptr, ibv_get_device_name(&device));
-  return *domain;
-}
-
-Bridge::Bridge(Id id, Domains& domains, ucs::Poller& poller, std::chrono::nanoseconds timeout, Line& line)
-    : domains_(domains),
-      poller_(poller),
-      timeout_(timeout),
-      deadline_(ucs::Clock::now() + timeout),
-      id_(std::move(id)) {
+Bridge::Bridge(Id id, ucs::Poller& poller, std::chrono::nanoseconds timeout, Line& line)
+    : poller_(poller), timeout_(timeout), deadline_(ucs::Clock::now() + timeout), id_(std::move(id)) {
   own(*id_);
   std::array<int, 2> ends{};
   require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) == 0, "socketpair");
@@ -150,23 +131,21 @@ bool Bridge::owes_bytes() const {
 }
 
 void Bridge::make_queue_pair() {
-  ibv_pd& domain = domains_.on(*id_->verbs->device);
-  channel_.reset(ibv_create_comp_channel(domain.context));
-  require(channel_ && fcntl(channel_->fd, F_SETFL, O_NONBLOCK) == 0, "ibv_create_comp_channel");
-  completions_.reset(ibv_create_cq(domain.context, kReceives + 1, nullptr, channel_.get(), 0));
-  require(completions_ != nullptr, "ibv_create_cq");
-  require_zero(ibv_req_notify_cq(completions_.get(), 0), "ibv_req_notify_cq");
+  device_ = Device::open(ibv_get_device_name(id_->verbs->device));
+  channel_ = made(ibv_create_comp_channel(device_->context()), "ibv_create_comp_channel");
+  make_nonblocking(channel_->fd);
+  completions_ = made(ibv_create_cq(device_->context(), kReceives + 1, nullptr, channel_.get(), 0), "ibv_create_cq");
+  check(ibv_req_notify_cq(completions_.get(), 0), "ibv_req_notify_cq");
 
   ibv_qp_init_attr wanted{};
   wanted.send_cq = wanted.recv_cq = completions_.get();
   wanted.cap = {.max_send_wr = 1, .max_recv_wr = kReceives, .max_send_sge = 1, .max_recv_sge = 1, .max_inline_data = 0};
   wanted.qp_type = IBV_QPT_RC;
   wanted.sq_sig_all = 1;
-  queue_pair_.reset(ibv_create_qp(&domain, &wanted));
-  require(queue_pair_ != nullptr, "ibv_create_qp");
+  wanted.qp_context = &events_;
+  queue_pair_ = made(ibv_create_qp(device_->domain(), &wanted), "ibv_create_qp");
   move_to(IBV_QPS_INIT);
-  region_.reset(ibv_reg_mr(&domain, slots_.get(), kSlotsSize, unsigned{IBV_ACCESS_LOCAL_WRITE}));
-  require(region_ != nullptr, "ibv_reg_mr");
+  slots_.emplace(*device_, kSlotsSize);
   for (uint64_t slot = 0; slot < kReceives; ++slot) post_receive(slot);
 
   channel_watch_.emplace(poller_, channel_->fd, EPOLLIN, [this] { guarded([this] { take_completions(); }); });
@@ -182,7 +161,7 @@ void Bridge::move_to(ibv_qp_state state) {
   // 4.096 microseconds times two to this power. All the retries fit in half of the timeout.
   const auto units = static_cast<uint64_t>(timeout_.count()) / 4096 / (kRetries + 1) / 2;
   attributes.timeout = static_cast<uint8_t>(std::clamp(static_cast<int>(std::bit_width(units)) - 1, 12, 20));
-  require_zero(ibv_modify_qp(queue_pair_.get(), &attributes, fields), "ibv_modify_qp");
+  check(ibv_modify_qp(queue_pair_.get(), &attributes, fields), "ibv_modify_qp");
 }
 
 rdma_conn_param Bridge::connection_parameters() const {
@@ -200,7 +179,7 @@ void Bridge::take_completions() {
   void* unused = nullptr;
   if (ibv_get_cq_event(channel_.get(), &queue, &unused) == 0) {
     ibv_ack_cq_events(queue, 1);
-    require_zero(ibv_req_notify_cq(queue, 0), "ibv_req_notify_cq");
+    check(ibv_req_notify_cq(queue, 0), "ibv_req_notify_cq");
   }
   bool sent = false;
   ibv_wc done{};
@@ -232,14 +211,14 @@ void Bridge::read_socket() {
 }
 
 ibv_sge Bridge::part_of(uint64_t slot, size_t size) const {
-  return {reinterpret_cast<uintptr_t>(bytes_of(slot)), static_cast<uint32_t>(size), region_->lkey};
+  return {reinterpret_cast<uintptr_t>(bytes_of(slot)), static_cast<uint32_t>(size), slots_->local_key()};
 }
 
 void Bridge::post_receive(uint64_t slot) {
   ibv_sge part = part_of(slot, kChunk);
   ibv_recv_wr request{.wr_id = slot, .next = nullptr, .sg_list = &part, .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
-  require_zero(ibv_post_recv(queue_pair_.get(), &request, &refused), "ibv_post_recv");
+  check(ibv_post_recv(queue_pair_.get(), &request, &refused), "ibv_post_recv");
 }
 
 void Bridge::post_send(size_t size) {
@@ -250,7 +229,7 @@ void Bridge::post_send(size_t size) {
   request.sg_list = &part;
   request.num_sge = size != 0 ? 1 : 0;
   ibv_send_wr* refused = nullptr;
-  require_zero(ibv_post_send(queue_pair_.get(), &request, &refused), "ibv_post_send");
+  check(ibv_post_send(queue_pair_.get(), &request, &refused), "ibv_post_send");
   sending_ = size;
   socket_watch_.reset();
 }

@@ -2,36 +2,20 @@
 // Everything here runs under the service thread's lock.
 #pragma once
 
-#include <map>
 #include <optional>
 
 #include "ucs/async/timer.h"
-#include "ucs/sys/mapping.h"
 #include "uct/connector.h"
 #include "uct/ib/cm/handles.h"
+#include "uct/ib/verbs/pinning.h"
 
 namespace uct::ib::cm {
-
-// A protection domain on each device in use. librdmacm has its own, but opens a device once for the process and all
-// its forked children, which cannot post through it.
-class Domains {
- public:
-  ibv_pd& on(ibv_device& device);
-
- private:
-  struct Opened {
-    Owned<ibv_context> context;
-    Owned<ibv_pd> domain;
-  };
-
-  std::map<ibv_device*, Opened> opened_;
-};
 
 // Made with new. It deletes itself when either side has ended.
 class Bridge final : public IdOwner, public ucs::Link<> {
  public:
   // Gives `line` its socket and state.
-  Bridge(Id id, Domains& domains, ucs::Poller& poller, std::chrono::nanoseconds timeout, Line& line);
+  Bridge(Id id, ucs::Poller& poller, std::chrono::nanoseconds timeout, Line& line);
 
   // Whether a connection request with this private data is another Bridge's.
   static bool is_peer(const rdma_conn_param& request);
@@ -62,10 +46,9 @@ class Bridge final : public IdOwner, public ucs::Link<> {
   void read_socket();
   void post_receive(uint64_t slot);
   void post_send(size_t size);
-  std::byte* bytes_of(uint64_t slot) const { return slots_.get() + slot * kChunk; }
+  std::byte* bytes_of(uint64_t slot) const { return slots_->data() + slot * kChunk; }
   ibv_sge part_of(uint64_t slot, size_t size) const;
 
-  Domains& domains_;
   ucs::Poller& poller_;
   std::chrono::nanoseconds timeout_;
   ucs::Clock::time_point deadline_;  // To connect, or to deliver the rest once the socket is closed.
@@ -74,13 +57,14 @@ class Bridge final : public IdOwner, public ucs::Link<> {
   std::optional<ucs::Watch> socket_watch_;  // While it could send.
   bool answered_ = false;
   std::optional<size_t> sending_;  // The size of the one send in flight.
-  // Not on the heap, since a forked child may lose the pages of registered memory.
-  ucs::Mapping slots_{nullptr, kSlotsSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS};
 
   Id id_;
+  // Not librdmacm's own, which it opens once for the process and all its forked children, who cannot post through it.
+  std::shared_ptr<Device> device_;
   Owned<ibv_comp_channel> channel_;
   Owned<ibv_cq> completions_;
-  Owned<ibv_mr> region_;
+  std::optional<PinnedBuffer> slots_;
+  PairEvents events_;
   Owned<ibv_qp> queue_pair_;
   std::optional<ucs::Watch> channel_watch_;
 };

@@ -1,6 +1,5 @@
 #include "uct/ib/cm/connector.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -42,7 +41,7 @@ class EventChannel : ucs::Pinned {
     if (!channel_)
       throw ucs::Error(UCS_ERR_UNREACHABLE, "cannot open /dev/infiniband/rdma_cm: {}", ucs::errno_text(errno));
     descriptor_ = ucs::Descriptor(channel_->fd);
-    fcntl(channel_->fd, F_SETFL, O_NONBLOCK);
+    make_nonblocking(channel_->fd);
   }
   ~EventChannel() { channel_->fd = -1; }
 
@@ -76,7 +75,6 @@ class RdmaConnector final : public Connector {
   ucs::ServiceThread& service_;
   std::chrono::nanoseconds timeout_;
   EventChannel events_;
-  Domains domains_;
   ucs::List<Bridge> bridges_;
   std::optional<ucs::Watch> watch_;
   std::optional<ucs::Timer> ticker_;  // While there are bridges.
@@ -191,7 +189,7 @@ Line RdmaConnector::connect(const ucs::SocketAddress& remote, const ucs::SocketA
 template <typename Start>
 void RdmaConnector::add_bridge(Id id, Line& line, Start start) {
   if (!ticker_) ticker_.emplace(service_.poller(), [this] { tick(); }).start(timeout_ / 4);
-  auto bridge = std::make_unique<Bridge>(std::move(id), domains_, service_.poller(), timeout_, line);
+  auto bridge = std::make_unique<Bridge>(std::move(id), service_.poller(), timeout_, line);
   start(*bridge);
   bridges_.push_back(*bridge.release());
 }

@@ -10,11 +10,11 @@ size_t datagram_buffer_count(const Device& device) {
 }  // namespace
 
 DatagramQueue::DatagramQueue(const Device& device, const Port& port, ibv_comp_channel* events)
-    : device_(device),
-      port_(port),
+    : port_(port),
       buffers_(device, datagram_buffer_count(device), sizeof(ibv_grh) + bytes_in(port.address.mtu)),
       slot_memory_(device, kDepth * kSlotSize),
       slots_(kDepth),
+      routes_(device, port),
       sent_(made(ibv_create_cq(device.context(), kDepth, nullptr, nullptr, 0), "cannot create a completion queue")),
       received_(made(ibv_create_cq(device.context(), static_cast<int>(buffers_.count()), nullptr, events, 0),
                      "cannot create a completion queue")) {
@@ -64,21 +64,6 @@ void DatagramQueue::restart() {
   release_up_to(posted_ = queued_);
   buffers_.give_back_all();
   start();
-}
-
-Destination DatagramQueue::destination(const Path& path, const ucs::Settings& settings) {
-  using namespace std::chrono_literals;
-  Route& route = routes_[{path.gid.index, path.remote.lid, path.remote_gid.address.bytes}];
-  if (const auto began = ucs::Clock::now(); !route.handle && began >= route.hopeless_until) {
-    ibv_ah_attr wanted = route_of(port_, path, settings);
-    route.handle.reset(ibv_create_ah(device_.domain(), &wanted));
-    // The kernel waits a second for the neighbour, and so allows for no lost request.
-    if (!route.handle && errno == ETIMEDOUT) route.handle.reset(ibv_create_ah(device_.domain(), &wanted));
-    route.error = errno;
-    if (const auto now = ucs::Clock::now(); now - began > 500ms) route.hopeless_until = now + settings.peer_timeout;
-  }
-  if (!route.handle) throw_verbs_error(route.error, "there is no route to it");
-  return {route.handle.get(), path.remote.datagram_pair};
 }
 
 DatagramQueue::Slot* DatagramQueue::start_datagram(const Destination& to, const PacketHeader& header, bool wakes) {

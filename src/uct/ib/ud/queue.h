@@ -1,9 +1,7 @@
 // A worker's one UD queue pair on a port. It carries every UD lane there, and the handshakes of all connections.
 #pragma once
 
-#include <map>
-
-#include "uct/ib/paths.h"
+#include "uct/ib/ud/routes.h"
 #include "uct/ib/verbs/chunk_pool.h"
 #include "uct/ib/verbs/receive_buffers.h"
 
@@ -23,8 +21,10 @@ class DatagramQueue : ucs::Pinned {
   uint32_t number() const { return pair_->qp_num; }
   ibv_cq* completions() const { return received_.get(); }
 
-  // Throws if there is no route. On RoCE, the first call for a peer's port waits for its neighbour entry.
-  Destination destination(const Path& path, const ucs::Settings& settings);
+  // Throws as Routes::find does.
+  Destination destination(const Path& path, const ucs::Settings& settings) {
+    return {routes_.find(path, settings), path.remote.datagram_pair};
+  }
 
   // Each adds a datagram to the chain that ring() will post, or returns false if the queue is full or broken. One that
   // `wakes` reaches the peer's service thread. The first copies a short payload, and the second keeps its chunk until
@@ -73,12 +73,6 @@ class DatagramQueue : ucs::Pinned {
   static constexpr size_t kSlotSize = 192;
   static constexpr size_t kMostCopied = kSlotSize - sizeof(PacketHeader);
 
-  struct Route {
-    Owned<ibv_ah> handle;
-    int error = 0;
-    ud::Time hopeless_until;  // A failure that took long is not tried again for each rank on that host.
-  };
-
   struct Slot {
     ibv_send_wr request;
     std::array<ibv_sge, 2> parts;
@@ -111,13 +105,12 @@ class DatagramQueue : ucs::Pinned {
   void post_receives();
   void release_up_to(uint32_t end);
 
-  const Device& device_;
   const Port& port_;
   PairEvents events_;
   ReceiveBuffers buffers_;
   PinnedBuffer slot_memory_;
   std::vector<Slot> slots_;
-  std::map<std::tuple<uint16_t, uint16_t, decltype(ucs::IpAddress::bytes)>, Route> routes_;
+  Routes routes_;
   Owned<ibv_cq> sent_, received_;
   Owned<ibv_qp> pair_;
   uint32_t max_inline_ = 0;

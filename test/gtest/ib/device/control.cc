@@ -175,6 +175,12 @@ void set_weather(const Weather& weather) {
   fabric().plan.weather = weather;
 }
 
+void silence_neighbours(bool silent) {
+  const auto lock = lock_fabric();
+  fabric().neighbours_silent = silent;
+  fabric().neighbours_back.notify_all();
+}
+
 void set_link(const std::string& device, bool up) {
   const auto lock = lock_fabric();
   change_link(device_named(device), up);

@@ -82,6 +82,8 @@ struct Counters {
 void install(const Plan& plan);
 bool has_devices();
 void set_weather(const Weather& weather);
+// While this is set, making an address handle waits, as it does on RoCE for a silent neighbour; for 20 s at most.
+void silence_neighbours(bool silent);
 // Raises the port's event. Some requests on their way may have taken effect, with their acknowledgements lost.
 void set_link(const std::string& device, bool up);
 // Raises an ibv_event_type on every object of the device that it fits. A fatal one also breaks the object.

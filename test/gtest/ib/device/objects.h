@@ -176,6 +176,8 @@ struct Fabric {
   size_t locked = 0;
   std::vector<Qp*> busy;
   std::list<Datagram> delayed;
+  bool neighbours_silent = false;
+  std::condition_variable neighbours_back;
 
   // Stands for the adapters' own work while no program polls. It lives while a device is open.
   std::unique_ptr<std::thread> pump;

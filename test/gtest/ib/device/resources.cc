@@ -234,7 +234,11 @@ int ibv_dereg_mr(ibv_mr* mr) {
 }
 
 ibv_ah* ibv_create_ah(ibv_pd* pd, ibv_ah_attr* attr) {
-  const auto lock = lock_fabric();
+  auto lock = lock_fabric();
+  if (!fabric().neighbours_back.wait_for(lock, std::chrono::seconds(20), [] { return !fabric().neighbours_silent; })) {
+    errno = EHOSTUNREACH;
+    return nullptr;
+  }
   Pd& domain = live<Pd>(pd);
   if (check_path(*domain.device, *attr) != 0) return nullptr;
   auto* ah = new Ah();
