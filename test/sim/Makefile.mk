@@ -24,8 +24,8 @@ SIM_FILES = \
 	test/sim/stream_lane.cc \
 	test/sim/transport.cc
 SIM_CALLS = _ZNSt6chrono3_V212steady_clock3nowEv close epoll_create1 epoll_ctl epoll_wait eventfd eventfd_write \
-	getentropy getrusage nanosleep pthread_create pthread_join pthread_sigmask read sched_yield timerfd_create \
-	timerfd_settime
+	getentropy getrusage nanosleep pthread_create pthread_join pthread_sigmask read sched_yield socket \
+	timerfd_create timerfd_settime
 SIM_WRAP = -Wl,--wrap=
 if UNITY_TESTS
 nodist_test_sim_simulate_SOURCES = unity/SIM.cc

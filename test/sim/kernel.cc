@@ -143,6 +143,12 @@ int __wrap_epoll_create1(int /*flags*/) { return open_file(); }
 int __wrap_eventfd(unsigned /*count*/, int /*flags*/) { return open_file(); }
 int __wrap_timerfd_create(int /*clock*/, int /*flags*/) { return open_file(); }
 
+// So the context goes without its monitor.
+int __wrap_socket(int /*domain*/, int /*type*/, int /*protocol*/) {
+  errno = EAFNOSUPPORT;
+  return -1;
+}
+
 int __wrap_close(int fd) {
   file(fd) = {};
   return 0;
