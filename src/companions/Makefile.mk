@@ -15,7 +15,7 @@ libuct_la_LIBADD = libcore.la
 libuct_la_LDFLAGS = $(LIBRARY_LDFLAGS) -Wl,--version-script=$(srcdir)/src/companions/libuct.map
 EXTRA_libuct_la_DEPENDENCIES = src/companions/libuct.map
 uct_apidir = $(includedir)/uct/api
-uct_api_HEADERS = src/uct/api/uct.h
+uct_api_HEADERS = src/uct/api/uct.h src/uct/api/version.h
 
 lib_LTLIBRARIES += libucm.la
 libucm_la_SOURCES = src/companions/ucm.cc

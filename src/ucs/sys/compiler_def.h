@@ -17,6 +17,9 @@
 /* An unsigned long with the low `n` bits set, for n from 0 to 64. */
 #define UCS_MASK(n) ((n) < 64 ? UCS_BIT((n) % 64) - 1 : ~0UL)
 
+/* A statement that does not compile unless the constant `condition` holds. */
+#define UCS_STATIC_ASSERT(condition) ((void)sizeof(char[(condition) ? 1 : -1]))
+
 /* Lays a type out in the fewest bytes. */
 #define UCS_S_PACKED __attribute__((packed))
 
