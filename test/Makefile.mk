@@ -21,7 +21,7 @@ LOG_COMPILER = $(srcdir)/test/run-one
 AM_TESTS_ENVIRONMENT = export abs_top_srcdir='$(abs_top_srcdir)' abs_top_builddir='$(abs_top_builddir)' \
 	top_srcdir='$(top_srcdir)' top_builddir='$(top_builddir)' \
 	CC='$(CC)' CXX='$(CXX)' MAKE='$(MAKE)' SANITIZER_FLAGS='$(SANITIZER_FLAGS)';
-EXTRA_DIST += test/memcheck test/run-one
+EXTRA_DIST += test/memcheck test/run-one test/verdicts.sh
 
 # Builds all that "make check" needs, and runs nothing.
 .PHONY: test-programs

@@ -37,6 +37,8 @@ TESTS += test/hosts/open-mpi.sh
 dist_check_SCRIPTS += test/hosts/open-mpi.sh
 EXTRA_DIST += test/hosts/mpi_ranks.c
 
+EXTRA_DIST += test/bench/count-instructions test/bench/instructions.c
+
 # Built with the tests, but not run by them.
 check_PROGRAMS += test/bench/scale
 test_bench_scale_CPPFLAGS = $(GTEST_CPPFLAGS)

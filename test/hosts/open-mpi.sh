@@ -3,12 +3,9 @@
 # The hosts are network namespaces, which mpirun enters in place of ssh.
 # shellcheck disable=SC2154 # Variables come from "make check".
 set -euo pipefail
+# shellcheck source=test/verdicts.sh
+. "$(dirname "$0")/../verdicts.sh"
 PATH=$PATH:/usr/sbin:/sbin
-
-skip() {
-  echo "$*"
-  exit 77
-}
 
 if [ "${1:-}" != inside ]; then
   [ -z "$SANITIZER_FLAGS" ] || skip "a library built with a sanitizer cannot be preloaded into Open MPI"

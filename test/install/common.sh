@@ -1,20 +1,12 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # Variables come from "make check" and go to the tests.
 # Sourced by each test here: installs the build into a scratch directory, as `$root` with `$lib` below it.
 set -euo pipefail
+# shellcheck source=test/verdicts.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../verdicts.sh"
 
 here=$abs_top_srcdir/test/install
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-
-fail() {
-  echo "$*"
-  exit 1
-}
-
-skip() {
-  echo "$*"
-  exit 77
-}
 
 $MAKE -s -C "$abs_top_builddir" install DESTDIR="$scratch/stage" >"$scratch/install.out" 2>&1 ||
   fail "make install failed: $(cat "$scratch/install.out")"

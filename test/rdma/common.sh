@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # Variables come from test/rdma/run and go to the scenarios.
 # Sourced by each scenario.
 set -euo pipefail
+# shellcheck source=test/verdicts.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../verdicts.sh"
 
 IFS=, read -r near far _ <<<"${SLUICE_TEST_DEVICES// /}"
 library=$release/.libs/libucp.so.0
@@ -8,16 +10,6 @@ scratch=$(mktemp -d)
 # shellcheck disable=SC2046 # There may be several jobs.
 trap 'kill $(jobs -p) 2>/dev/null || true; rm -rf "$scratch"' EXIT
 cd "$scratch"
-
-fail() {
-  echo "$*"
-  exit 1
-}
-
-skip() {
-  echo "$*"
-  exit 77
-}
 
 # Soft-RoCE's own counters include what never leaves the device, so its network interface is asked.
 packets_sent() {

@@ -2,18 +2,18 @@
 # Cross-compiles for 64-bit Arm and runs the unit tests under qemu-user. That shows portability, not memory ordering:
 # the emulator keeps its host's, and weak-memory.sh checks that. Run it in a build directory, with SLUICE_TEST_LONG=1.
 set -euo pipefail
+# shellcheck source=test/verdicts.sh
+. "$(dirname "$0")/../verdicts.sh"
 source=$(realpath "$(dirname "$0")/../..")
 triplet=aarch64-linux-gnu
 googletest=/usr/src/googletest
 
 if [ "${SLUICE_TEST_LONG:-}" != 1 ]; then
-  echo "the build for Arm takes minutes; SLUICE_TEST_LONG=1 runs it"
-  exit 77
+  skip "the build for Arm takes minutes; SLUICE_TEST_LONG=1 runs it"
 fi
 for tool in $triplet-g++ qemu-aarch64; do
   if ! command -v "$tool" >/dev/null; then
-    echo "$tool is missing; install g++-$triplet and qemu-user"
-    exit 77
+    skip "$tool is missing; install g++-$triplet and qemu-user"
   fi
 done
 

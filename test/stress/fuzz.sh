@@ -3,10 +3,11 @@
 # or SLUICE_FUZZ_SECONDS, and builds on the last corpus.
 # usage: fuzz.sh [TARGET...]    Run it in a build directory, where the corpus and any finding stay under test/stress/fuzz.
 set -euo pipefail
+# shellcheck source=test/verdicts.sh
+. "$(dirname "$0")/../verdicts.sh"
 
 if [ ! -f "$(clang++ -print-file-name="libclang_rt.fuzzer-$(uname -m).a" 2>/dev/null)" ]; then
-  echo "clang or libFuzzer (libclang-rt-dev) is not installed"
-  exit 77
+  skip "clang or libFuzzer (libclang-rt-dev) is not installed"
 fi
 jobs=${JOBS:-$(nproc)}
 "${MAKE:-make}" -s -j"$jobs" test/stress/fuzz/fuzzer
