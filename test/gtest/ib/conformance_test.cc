@@ -43,7 +43,7 @@ class DirectConformance : public Conformance {
   Window open_window(size_t size, bool writable = true) {
     Window window{Data(size)};
     const uct::Component& component = *GetParam().component;
-    window.lease = component.expose(component.devices(b->settings()), window.bytes, writable, window.key);
+    window.lease = component.expose(component.devices(b->settings()), window.bytes, true, writable, window.key);
     if (window.lease == nullptr) throw std::runtime_error("cannot expose memory");
     return window;
   }

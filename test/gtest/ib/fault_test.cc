@@ -180,7 +180,7 @@ TEST_P(RcFaults, AWriteEitherLandsOrIsHandedOverOrIsReportedInDoubt) {
     Data window(kWrites * kSlot);
     uct::MemoryKey key{};
     const uct::Component& component = uct::ib::rc_component();
-    const ucs::Lease lease = component.expose(component.devices(b->settings()), window, true, key);
+    const ucs::Lease lease = component.expose(component.devices(b->settings()), window, true, true, key);
     ASSERT_EQ(flush(near, uct::FlushMode::kLocal), UCS_OK);
     for (size_t slot = 0; slot < kWrites; ++slot) {
       const size_t size = slot % 3 == 0 ? kSlot : 8;
