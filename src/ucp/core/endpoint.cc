@@ -39,6 +39,8 @@ bool Endpoint::has_unread_stream() const { return stream_ && stream_->is_readabl
 void Endpoint::become_twin_of(Endpoint& other) {
   other.stream();
   stream_ = other.stream_;
+  peer_closed_ = other.peer_closed_;
+  if (other.status_ != UCS_OK) worker_.defer(other);  // It was kept only for the stream.
 }
 
 template <typename Visit>
@@ -59,7 +61,6 @@ void Endpoint::end_stream(ucs_status_t status) {
 void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
   user_ = std::move(user);
   role_ = Role::kOpen;
-  if (status_ != UCS_OK && peer_closed_ && !has_tasks()) revive();
   if (!lane_ || (route && lane_->traits().salvageable)) route_ = std::move(route);
   if (status_ != UCS_OK) worker_.defer(*this);
   if (stream_) {
@@ -68,16 +69,6 @@ void Endpoint::claim(EndpointUser user, std::unique_ptr<Route> route) {
   }
   // Only a connection can show that the peer has died.
   if (user_.handles_errors) connect();
-}
-
-// Its lane ended only because nobody was using it. Nothing that was said on that lane holds for the next.
-void Endpoint::revive() {
-  outbox_.abort(status_);
-  if (stream_) stream_->end(status_);
-  status_ = UCS_OK;
-  rma_ = {};
-  pressure_told = 0;
-  outbox_.set_pressure(0);
 }
 
 void Endpoint::attach(std::unique_ptr<uct::Lane> lane) noexcept {
@@ -217,6 +208,7 @@ void Endpoint::release() {
 
 void Endpoint::begin_closing() {
   role_ = Role::kClosing;
+  connect();             // Which does nothing once it is deferred.
   worker_.defer(*this);  // To close the stream, or two ends that both close could each wait for the other to read.
   retract_abandoned_offers();
 }

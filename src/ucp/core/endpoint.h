@@ -69,6 +69,7 @@ class Endpoint final : public ucp_ep,
   bool is_open() const { return role_ == Role::kOpen; }
   bool is_unclaimed() const { return role_ == Role::kUnclaimed; }
   bool is_closed() const { return role_ == Role::kClosed; }
+  bool peer_closed() const { return peer_closed_; }
   bool ended_while_held() const { return ended_while_held_; }
   // The peer destroyed its worker with no one-sided operation lost, so the lane has nothing left to flush.
   bool peer_left_content() const { return peer_left_content_; }
@@ -197,7 +198,6 @@ class Endpoint final : public ucp_ep,
   template <typename Visit>
   void for_each_twin(Visit visit);
   void end_stream(ucs_status_t status);
-  void revive();
   void ensure_failover();
   void attach(HeldLane lane);
   void use(uct::Lane* lane);

@@ -28,7 +28,13 @@ Endpoint& EndpointTable::next_to(uint64_t peer, bool two_ended) {
   Endpoint* endpoint = newest_with(key, [](const Endpoint& one) {
     return one.is_unclaimed() && (one.status() == UCS_OK || one.has_unread_stream());
   });
-  if (endpoint == nullptr) endpoint = &create(key);
+  if (endpoint == nullptr) {
+    endpoint = &create(key);
+  } else if (endpoint->status() != UCS_OK && endpoint->peer_closed()) {
+    // So may one whose lane ended only because nobody was using it.
+    Endpoint& ended = *std::exchange(endpoint, &create(key));
+    endpoint->become_twin_of(ended);
+  }
   ++created;  // Only now, or a failure would put every later endpoint out of step with the peer's.
   return *endpoint;
 }

@@ -89,5 +89,21 @@ TEST_F(Twins, NothingIsKeptForAnEndpointThatClosedBeforeThePeersLaneCame) {
   expect_nothing_left();
 }
 
+TEST_F(Twins, AnEndpointMadeWhileThePeersClosedLaneDrainsWorksAndHasItsStream) {
+  ++key.pair;
+  Script& theirs = arrive();
+  theirs.flushed = false;
+  theirs.flush_answers = {UCS_INPROGRESS, UCS_INPROGRESS};
+  flush_worker();
+  play([&] {
+    theirs.deliver(wire::kStream, 0, sent);
+    say_closed(theirs, 0);
+  });
+  Peer& late = connect();
+  EXPECT_EQ(send(late).status, UCS_OK);
+  EXPECT_EQ(read_stream(late, sent.size()).status, UCS_OK);
+  EXPECT_TRUE(has_sent_bytes());
+}
+
 }  // namespace
 }  // namespace unit_test
