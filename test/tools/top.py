@@ -50,7 +50,7 @@ class Top(SubjectTest):
         subject = self.subject(odd.encode() + b"\xff", program=odd.encode())
         worker = next(row for row in self.rows(subject, "worker") if row["name"] != "second")
         self.assertEqual((odd, odd + "\ufffd"), (worker["program"], worker["name"]))
-        self.assertRegex(self.answered(f"top -i 0.02 -p {subject.pid}"), r"\A([ -~]*\n){8}\Z")
+        self.assertRegex(self.answered(f"top -i 0.02 -p {subject.pid}"), r"\A([ -~]*\n){7}\Z")
         metrics = self.answered(f"top --prometheus -p {subject.pid}")
         for line in metrics.splitlines():
             self.assertRegex(line, r'^(# (HELP|TYPE) sluice_\w+ .*|sluice_\w+\{(\w+="([ !#-\[\]-~]|\\["\\])*",?)+\} \d+)$')

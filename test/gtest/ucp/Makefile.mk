@@ -24,6 +24,7 @@ API_TEST_FILES = \
 	test/gtest/ucp/load_test.cc \
 	test/gtest/ucp/memory_test.cc \
 	test/gtest/ucp/model_test.cc \
+	test/gtest/ucp/monitor_test.cc \
 	test/gtest/ucp/peer_death_test.cc \
 	test/gtest/ucp/process_test.cc \
 	test/gtest/ucp/query_test.cc \

@@ -7,7 +7,7 @@ namespace tools::tune {
 namespace {
 
 constexpr double kLeastGain = 1.10;
-constexpr double kLeastGainOfAPattern = 0.97;
+constexpr double kLeastGainOfAPattern = 0.95;
 constexpr double kLeastShare = 0.01;
 constexpr double kFreshSeconds = 600;
 constexpr double kRetrySeconds = 60;
@@ -22,13 +22,12 @@ std::vector<double> gains(const std::vector<Round>& rounds, const std::string& n
   return ratios;
 }
 
-// One round in five may be an outlier.
 bool wins_clearly(const std::vector<Round>& rounds, const std::string& name) {
-  const size_t outliers = rounds.size() / kLeastRounds;
   for (size_t pattern = 0; pattern < Times().size(); ++pattern) {
-    if (gains(rounds, name, [&](const Times& times) { return times.at(pattern); })[outliers] < kLeastGainOfAPattern)
-      return false;
+    const auto of_pattern = [&](const Times& times) { return times.at(pattern); };
+    if (gains(rounds, name, of_pattern)[rounds.size() / 2] < kLeastGainOfAPattern) return false;
   }
+  const size_t outliers = rounds.size() / kLeastRounds;
   return gains(rounds, name, typical)[outliers] >= kLeastGain;
 }
 
