@@ -112,7 +112,7 @@ class Top(SubjectTest):
             expect(rb"(?s)\[\?1049h.*shm/memory")
             self.assertNotEqual(modes, termios.tcgetattr(slave))
             fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", 10, 10, 0, 0))
-            expect(rb"Ksluice top\x1b")
+            expect(rb"Ksluice\x1b")
             os.write(master, ending)
             expect(rb"\[\?25h\x1b\[\?1049l")
             self.assertEqual(0, top.wait(PATIENCE))

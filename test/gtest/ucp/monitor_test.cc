@@ -102,8 +102,8 @@ TEST_P(Monitor, CountsEveryMessageAndAccessOnce) {
     const Bytes data = pattern(size);
     Bytes tagged(size), streamed(size);
     Ops ops;
-    ops.push_back(receive(pair.receiver, tagged, 0));
-    ops.push_back(send_sync(pair.ep, data, 0));
+    ops.push_back(receive(pair.receiver, tagged, 77));
+    ops.push_back(send_sync(pair.ep, data, 77));
     expect_delivery(pair.ep, pair.receiver, size);
     ops.push_back(am_send(pair.ep, 1, {}, data));
     ops.push_back(am_send(pair.ep, 1, header, data, {.flags = UCP_AM_SEND_FLAG_EAGER}));

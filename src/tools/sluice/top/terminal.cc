@@ -32,7 +32,7 @@ bool Terminal::present() {
 Terminal::Terminal() {
   sigset_t taken;
   sigemptyset(&taken);
-  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP, SIGCONT, SIGWINCH}) sigaddset(&taken, signal);
+  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP, SIGWINCH}) sigaddset(&taken, signal);
   signals_ = ucs::Descriptor(signalfd(-1, &taken, SFD_CLOEXEC), "cannot watch for signals");
   tcdrain(STDIN_FILENO);  // A background job stops here, before it can take the shell's modes for the original ones.
   tcgetattr(STDIN_FILENO, &original_);
@@ -61,7 +61,10 @@ void Terminal::draw(const Words& lines) const {
   std::string text;
   for (size_t row = 0; row < size.ws_row; ++row) {
     text += "\033[" + std::to_string(row + 1) + "H\033[K";
-    if (row < lines.size()) text += lines[row].substr(0, size.ws_col);
+    if (row >= lines.size()) continue;
+    const std::string& line = lines[row];  // Half of a number would be a wrong one.
+    text +=
+        line.size() <= size.ws_col ? line : line.substr(0, std::min<size_t>(line.rfind(' ', size.ws_col), size.ws_col));
   }
   show(text);
 }
@@ -77,14 +80,19 @@ Terminal::Event Terminal::wait_until(std::chrono::steady_clock::time_point deadl
   signalfd_siginfo signal{};
   if (read(signals_.get(), &signal, sizeof signal) < 0) return Event::kQuit;
   if (signal.ssi_signo == SIGTSTP) {
+    // By that same signal, which does nothing where no shell could continue the process.
     leave();
-    raise(SIGSTOP);
-  } else if (signal.ssi_signo == SIGCONT) {
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    raise(SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, nullptr);
+    sigprocmask(SIG_BLOCK, &stop, nullptr);
     enter();
   } else if (signal.ssi_signo != SIGWINCH) {
     return Event::kQuit;
   }
-  return signal.ssi_signo == SIGTSTP ? wait_until(deadline) : Event::kRedraw;
+  return Event::kRedraw;
 }
 
 }  // namespace tools::top
