@@ -35,6 +35,7 @@ CORE_FILES += \
 	src/ucs/util/hash_map.h \
 	src/ucs/util/lasting_text.h \
 	src/ucs/util/list.h \
+	src/uct/announce.h \
 	src/uct/lane.h \
 	src/uct/lookout.h \
 	src/uct/record_reader.h \

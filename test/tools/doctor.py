@@ -46,13 +46,15 @@ class Doctor(support.ToolTest):
     def test_shared_memory_is_as_this_host_allows(self) -> None:
         # Whatever runs the tests may itself refuse the copy.
         out, _ = self.start("", UCX_TLS="sm").communicate(timeout=support.PATIENCE)
-        is_free = "Seccomp:\t0" in Path("/proc/self/status").read_text() and not (YAMA.exists() and int(YAMA.read_text()))
+        has_yama = YAMA.exists() and int(YAMA.read_text()) != 0
+        is_free = "Seccomp:\t0" in Path("/proc/self/status").read_text() and not has_yama
         self.assertRegex(out, r"(?m)^ok +shm/memory" if is_free else r"(?m)^(ok|degraded) +shm/memory")
 
     def test_a_refused_copy(self) -> None:
         self.prepare = lambda: filter_call("process_vm_readv", REFUSE)
         out, _ = self.outputs(self.start(""), 3)
-        self.assertRegex(out, r"degraded +shm/memory +cannot read from process .*\n +Remedy: .*ptrace_scope.*\nok +tcp/lo")
+        self.assertRegex(out, r"degraded +shm/memory +cannot read from process .*\n +Remedy: .*ptrace_scope")
+        self.assertRegex(out, r"\nok +tcp/lo")
 
     def test_a_filter_that_kills(self) -> None:
         self.prepare = lambda: filter_call("process_vm_readv", KILL)

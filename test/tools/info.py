@@ -57,6 +57,12 @@ class Info(support.ToolTest):
         self.assertIn(f"tag_send: {ranges}\n", out)
         self.assertIn(f"over shm/memory: messages {ranges}", log)
 
+    def test_the_log_names_a_network_lanes_device(self) -> None:
+        self.environment["UCX_PROTO_INFO"] = "y"
+        self.assertRegex(self.outputs(self.start("-e -u t -P inter"))[1], r"connected to 127.0.0.1:\d+ by tcp/lo\n")
+        self.use_test_devices()
+        self.assertRegex(self.outputs(self.start("-e -u t -P inter"))[1], r"connected to .* by rc_verbs/test0:1\n")
+
     def test_context_worker_and_memory(self) -> None:
         out, errors = self.outputs(self.start("-p -w -m 4K,host -u tr", UCX_TLS="tcp,self"))
         self.assertEqual(["self/memory", "tcp/lo"], re.findall(r"resource \d+ .* flags -- (.*)", out))

@@ -44,7 +44,8 @@ class Mpi(support.ToolTest):
         self.assertNotIn("sluice: ", out + errors)
 
     def test_open_mpi(self) -> None:
-        launcher = f"{self.choose('SLUICE_TEST_OPEN_MPI', 'openmpi')} --allow-run-as-root --oversubscribe --bind-to none"
+        launcher = self.choose("SLUICE_TEST_OPEN_MPI", "openmpi")
+        launcher += " --allow-run-as-root --oversubscribe --bind-to none"
         self.check_job(f"{launcher} -n 2 ./ranks", "near")
         far = f"{launcher} --mca plm_rsh_agent {self.directory}/remote --host far:2"
         self.check_job(f"{far} -x HOME -n 1 ./ranks : -n 1 ./ranks", "far")

@@ -111,16 +111,26 @@ class Output(ToolTest):
 class Input(ToolTest):
     def test_batch_files_combine_and_forgive_their_layout(self) -> None:
         self.write("tests", "\ufeff# two tests\r\n\r\n  lat\t-t  tag_lat   # quick\r\n \t\r\nb,w -t tag_bw -n 010")
-        self.write("sizes", "  8 -s 8\n\n 64 -s64\n")
+        self.write("sizes", "  8\u00a0-s 8\r\r 64 -s64 -m HOST\rgpu -m cuda\r")
         rows = [(row["tests"], row["sizes"], row["iterations"]) for row in self.rows("-l -n 3 -b tests -b sizes")]
         self.assertEqual([("lat", "8", "3"), ("lat", "64", "3"), ("b,w", "8", "10"), ("b,w", "64", "10")], rows)
+
+    def test_a_line_for_other_hardware_is_skipped_with_a_notice(self) -> None:
+        self.write("batch", "gpu -t tag_lat -m cuda,cuda\ncpu -t tag_lat\n")
+        out, errors = self.outputs(self.start("-l -b batch -n 1 -f"))
+        self.assertRegex(out, r"\+\ncpu +1 .*\n$")
+        self.assertIn("skipping batch:1: -m: only host", errors)
+
+    def test_too_many_combinations_are_refused(self) -> None:
+        self.write("batch", "a -s 8\n" * 47)
+        self.assertIn("limited to 100000", self.run_tool("-l" + " -b batch" * 3, 2))
 
     def test_a_bad_batch_file_is_explained(self) -> None:
         for text, message in {
             "a -t tag_lat\n\nb -t tag_lat -n x\n": "batch:3: -n: 'x'",
             "-t tag_lat\n": "batch:1: a line must start with a name",
             "a -t tag_lat -p 1\n": "batch:1: .* -p",
-            "a -t tag_lat\rb -t tag_bw\r": "batch:1: .*line ends",
+            "a -t tag_lat\0": "not plain text",
             "a -s 8\n": "a: choose a test",
             "# nothing\n": "names no test",
         }.items():
@@ -136,7 +146,7 @@ class Input(ToolTest):
             "-m cuda": "only host", "-a cuda": "accelerator", "-g 127.0.0.1": "DPU",
             "-t ucp_fadd -s 16": "4 or 8", "-t stream_bw -s 0": "at least 1", "-t tag_lat -o": "-o does not apply",
             "-t tag_bw -s 8,64 -i 16": "largest piece", "--sweep 8": "MIN:MAX", "--sweep 8:64 -s 8": "only one",
-            "-b missing": "cannot open batch file missing", "-l": "excludes", "-t tag_lat -c 0": "-c 0,1",
+            "-b missing": "cannot read batch file missing", "-l": "excludes", "-t tag_lat -c 0": "-c 0,1",
         }.items():
             with self.subTest(arguments):
                 self.assertIn(message, self.run_tool(f"--local {arguments}", 2))

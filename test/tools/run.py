@@ -9,6 +9,19 @@ import subprocess
 import support
 
 INFO = support.BUILD / "ucx_info"
+COUNT_INTERRUPTS = """
+import signal
+wanted = {signal.SIGINT, signal.SIGUSR1}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print(flush=True)
+while signal.sigwait(wanted) == signal.SIGINT:
+    print("interrupt", flush=True)
+"""
+
+
+def take_terminal(terminal: int) -> None:
+    os.setsid()
+    os.open(os.ttyname(terminal), os.O_RDWR)
 
 
 class Command(support.ToolTest):
@@ -70,9 +83,8 @@ class Run(support.ToolTest):
 
     def test_an_interrupt_from_the_terminal_arrives_once(self) -> None:
         master, terminal = os.openpty()
-        self.prepare = lambda: (os.setsid(), os.open(os.ttyname(terminal), os.O_RDWR))
-        self.write("count.py", "import signal as s\nwanted = {s.SIGINT, s.SIGUSR1}\ns.pthread_sigmask(s.SIG_BLOCK, wanted)\n"
-                   "print(flush=True)\nwhile (got := s.sigwait(wanted)) == s.SIGINT: print('interrupt', flush=True)\n")
+        self.prepare = lambda: take_terminal(terminal)
+        self.write("count.py", COUNT_INTERRUPTS)
         process = self.start("-q python3 count.py")
         assert process.stdout
         process.stdout.readline()

@@ -30,6 +30,7 @@ std::pair<std::string, std::string> to_sides(const std::string& text, const char
 
 const Test* to_test(const std::string& name) {
   std::vector<std::string_view> names;
+  names.reserve(kTests.size());
   for (const Test& test : kTests) names.push_back(test.name);
   return &kTests.at(to_choice(name, names));
 }
@@ -70,11 +71,11 @@ std::vector<size_t> to_sweep(const std::string& text) {
 }
 
 // UCX's options that have no counterpart are known, so that they can be refused with a reason.
-void add_refusals(Arguments& app) {
+void add_refusals(Arguments& app, Params& p) {
   app.group("");
   const auto refuse = [&](std::initializer_list<const char*> names, const char* reason) {
     for (const char* name : names) {
-      app.value(name, "", "", [=](auto&) { throw UsageError(reason); });
+      app.value(name, "", "", [=, &p](auto&) { p.lack = fmt::format("{}: {}", name, reason); });
     }
   };
   refuse({"-a", "-L", "-F", "-Y"}, "tests that run on an accelerator are not supported");
@@ -117,9 +118,9 @@ void add_test_options(Arguments& app, Params& p) {
             });
   app.value("-i", "SIZE", "Distance between the starts of iov pieces (0: adjacent)",
             [&](auto& v) { p.piece_stride = to_size(v); });
-  app.value("-m", "SEND[,RECV]", "Memory types: only host", [](auto& v) {
+  app.value("-m", "SEND[,RECV]", "Memory types: only host", [&](auto& v) {
     if (const auto [send, receive] = to_sides(ucs::text::to_lower(v), "host"); send != "host" || receive != "host") {
-      throw UsageError(fmt::format("only host memory is supported, not '{}'", v));
+      p.lack = fmt::format("-m: only host memory is supported, not '{}'", v);
     }
   });
   app.flag("-B", p.map_nonblock, "Map buffers with UCP_MEM_MAP_NONBLOCK");
@@ -138,7 +139,7 @@ void add_test_options(Arguments& app, Params& p) {
   app.value("-E", "MODE", "How to wait: poll (default), or sleep, which implies -I", [&](auto& v) {
     p.sleep = to_choice(v, {"poll", "sleep"}) == 1;
   });
-  add_refusals(app);
+  add_refusals(app, p);
 }
 
 void add_process_options(Arguments& app, Options& o, bool& csv, bool& json, bool& quiet) {
@@ -232,6 +233,7 @@ std::optional<Options> parse_command_line(const Words& words) {
   if (int{options.local} + int{options.loopback} + int{!options.server.empty()} > 1) {
     throw UsageError("each of --local, -l and a server's name excludes the others");
   }
+  if (!own.lack.empty()) throw UsageError(own.lack);
   options.device = own.device;
   if (csv && json) throw UsageError("-v and --json both choose the format; give only one");
   options.format.style = json ? Style::kJson : csv ? Style::kCsv : Style::kTable;
@@ -245,7 +247,7 @@ std::optional<Options> parse_command_line(const Words& words) {
   return options;
 }
 
-void check_test_options(const Words& words) { read_test_options(words); }
+std::string check_test_options(const Words& words) { return read_test_options(words).lack; }
 
 Params parse_test(const Words& words) {
   Params params = read_test_options(words);

@@ -41,8 +41,9 @@ struct Options {
 // Returns nothing if the command only asked for help or the version. Throws UsageError.
 std::optional<Options> parse_command_line(const Words& words);
 
-// Throws UsageError unless every word is a well-formed option of a test.
-void check_test_options(const Words& words);
+// Throws UsageError unless every word is a well-formed option of a test. Returns what they ask for that Sluice
+// lacks, if anything.
+std::string check_test_options(const Words& words);
 
 // The whole description of a test, in which a later option overrides an earlier one. Throws UsageError.
 Params parse_test(const Words& words);

@@ -97,6 +97,7 @@ struct Params {
   bool sleep = false;
   bool error_handling = false;
   bool verify = false;
+  std::string lack;  // Why it cannot be run, if it needs hardware that Sluice does not drive.
 
   size_t size() const { return std::reduce(pieces.begin(), pieces.end()); }
   size_t slots() const { return verify ? window : 1; }

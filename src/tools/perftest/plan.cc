@@ -5,10 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "tools/common/error.h"
+#include "ucs/config/text.h"
 
 namespace tools::perftest {
 namespace {
@@ -19,38 +18,33 @@ struct Step {
   Words words;
 };
 
-Words words_before_comment(const std::string& line) {
-  std::istringstream stream(line.substr(0, line.find('#')));
-  return {std::istream_iterator<std::string>(stream), {}};
-}
+constexpr size_t kMaxJobs = 100'000;
 
-Step to_step(const Words& words) {
-  if (words.front().starts_with('-')) {
-    throw UsageError("a line must start with a name for the test, before its options");
-  }
-  Step step{words.front(), {words.begin() + 1, words.end()}};
-  check_test_options(step.words);
-  return step;
+// A command that was copied from a web page may have no-break spaces.
+Words words_of(std::string line) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  for (size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos;)
+    line.replace(at, kNoBreakSpace.size(), "  ");
+  const std::vector<std::string_view> words = ucs::text::split_words(line);
+  return {words.begin(), words.end()};
 }
 
 std::vector<Step> read_batch(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::ifstream file(path);
-  if (!file) {
-    throw UsageError(fmt::format("cannot open batch file {}: {}", path, std::generic_category().message(errno)));
-  }
+  const ucs::text::File file = ucs::text::read_file(path);
+  if (!file.fault.empty()) throw UsageError(fmt::format("cannot read batch file {}: {}", path, file.fault));
   std::vector<Step> steps;
-  std::string line;
-  for (int number = 1; std::getline(file, line); ++number) {
+  for (const auto& [number, line] : ucs::text::statements(file.content)) {
+    const Words words = words_of(std::string(line));
+    if (words.empty()) continue;
     try {
-      if (line.find('\0') != std::string::npos || line.find('\r') < line.find_last_not_of("\r \t") + 1) {
-        throw UsageError("save the file as ASCII or UTF-8 text, with LF or CRLF line ends");
-      }
-      if (line.starts_with(kByteOrderMark)) {
-        line.erase(0, kByteOrderMark.size());
-      }
-      if (const Words words = words_before_comment(line); !words.empty()) {
-        steps.push_back(to_step(words));
+      if (words.front().starts_with('-'))
+        throw UsageError("a line must start with a name for the test, before its options");
+      Step step{words.front(), {words.begin() + 1, words.end()}};
+      // The files that come with UCX mix such lines with the others.
+      if (const std::string lack = check_test_options(step.words); !lack.empty()) {
+        print_error(fmt::format("skipping {}:{}: {}", path, number, lack));
+      } else {
+        steps.push_back(std::move(step));
       }
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}:{}: {}", path, number, error.what()));
@@ -63,6 +57,7 @@ std::vector<Step> read_batch(const std::string& path) {
 }
 
 std::vector<Job> combine(const std::vector<Job>& jobs, const std::vector<Step>& steps) {
+  if (jobs.size() * steps.size() > kMaxJobs) throw UsageError(fmt::format("a run is limited to {} tests", kMaxJobs));
   std::vector<Job> combined;
   for (const Job& job : jobs) {
     for (const Step& step : steps) {

@@ -232,7 +232,8 @@ int run_command(const Words& words) {
   Words command(end != words.end() && *end == "--" ? end + 1 : end, words.end());
   bool quiet = false, dry = false;
   Arguments arguments("sluice run", "Runs a program, or an mpirun, mpiexec or srun line, on Sluice.",
-                      "The command follows the options:\n  sluice run mpirun -n 4 ./program\n\nSee sluice-run(1).");
+                      "For example:\n  sluice run mpirun -n 4 ./program\n\nSee sluice-run(1).");
+  arguments.each("command", "WORD", "The program or launcher, and its arguments", [](auto&) {});
   arguments.flag("-q,--quiet", quiet, "Do not say so if the command never used Sluice");
   arguments.flag("-n,--dry-run", dry, "Print the variables and the command, as a line for a shell");
   if (!arguments.parse({words.begin(), end})) return EXIT_SUCCESS;

@@ -77,7 +77,9 @@ std::string describe(Endpoint& endpoint) {
   table.heed(endpoint.worker().context().advisor(), *lane);
   text += row("lane[0]", fmt::format("{}/{}", lane->transport, lane->device));
   for (const char* call : {"tag_send", "am_send", "stream_send"}) text += row(call, message_protocols(*lane, table));
-  return text + row("put, get", access_protocols(*lane, table)) + "#\n";
+  text += row("put, get", access_protocols(*lane, table)) + row("atomics", "<records>");
+  if (lane->same_host) text += row("allocated regions", "<mapped: loads, stores and atomic instructions>");
+  return text + "#\n";
 }
 
 std::string describe(Region& region) {

@@ -1,6 +1,7 @@
 #include "uct/ib/lane.h"
 
 #include "ucs/util/error.h"
+#include "uct/announce.h"
 
 namespace uct::ib {
 namespace {
@@ -45,6 +46,8 @@ void BasicLane::hand_over() {
 
 void BasicLane::on_open() {
   identity_ = id() ^ peer_id() ^ 1;  // Ids are odd.
+  announce_lane(engine().host().settings(), traits().transport, rail().name(),
+                [this] { return fmt::format("worker {:016x}", key().peer); });
   engine().notify(*this);
   notify_namesakes();
 }

@@ -2,6 +2,7 @@
 #include <cerrno>
 
 #include "ucs/util/error.h"
+#include "uct/announce.h"
 #include "uct/silence.h"
 #include "uct/tcp/lane.h"
 #include "uct/tcp/transport.h"
@@ -24,8 +25,10 @@ TcpLane::~TcpLane() { stop(UCS_ERR_CANCELED, true); }
 void TcpLane::open(ucs::Descriptor socket) {
   const int fd = socket.get();
   const ucs::IpAddress local = ucs::SocketAddress::local_of(fd).ip();
-  const bool same_host = local.is_loopback() || local == ucs::SocketAddress::peer_of(fd).ip();
+  const ucs::SocketAddress peer = ucs::SocketAddress::peer_of(fd);
+  const bool same_host = local.is_loopback() || local == peer.ip();
   if (const char* device = transport_.paths().device_of(local)) own_traits_.device = device;
+  announce_lane(transport_.host().settings(), own_traits_.transport, own_traits_.device, [&] { return peer.text(); });
   if (same_host) ucs::forgo_pacing(fd);
   outlet_ = transport_.courier().open(std::move(socket), same_host);
   shown_socket_ = fd;
