@@ -139,10 +139,12 @@ FoundModules load_modules(const ucs::Settings& settings) {
 }
 
 void share_process_state(const Module& module) {
-  static const ProcessState state{
-      .log = {.enabled = ucs::log::enabled,
-              .write = [](ucs_log_level_t level, const char* message) noexcept { ucs::log::at(level, "{}", message); }},
-      .descriptors = ucs::descriptor_registry()};
+  static const ProcessState state{.log = {.enabled = ucs::log::enabled,
+                                          .write =
+                                              [](ucs_log_level_t level, const char* message) noexcept {
+                                                ucs::log::write(level, "{}", fmt::make_format_args(message));
+                                              }},
+                                  .descriptors = ucs::descriptor_registry()};
   module.join(state);
 }
 

@@ -1,6 +1,7 @@
 #include "uct/tcp/paths.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -47,6 +48,7 @@ std::vector<std::string> Paths::devices() const {
   for (const std::string& name : allowed_.names) {
     // A name such as mlx5_0:1 is an RDMA port's.
     if (allowed_.negated || name.find(':') != std::string::npos || std::ranges::count(present, name) != 0) continue;
+    if (access(("/sys/class/infiniband/" + name).c_str(), F_OK) == 0) continue;  // An adapter's, for all its ports.
     ucs::log::warn("UCX_NET_DEVICES names '{}', but the interfaces that are up and have an address are: {}", name,
                    fmt::join(present, ", "));
   }
