@@ -322,10 +322,10 @@ void LaneLink::on_data(size_t slot, ucs::Bytes bytes) {
 void LaneLink::on_atomic(uint64_t operand, ucs::Bytes replacement) {
   const std::span word(incoming().start(0), std::min(size_, sizeof(uint64_t)));
   uint64_t old = 0;
-  ucs::copy(&old, word);
+  std::memcpy(&old, word.data(), word.size());
   uint64_t next = operation_ == Operation::kSwap ? operand : old + operand;
   if (operation_ == Operation::kCompareSwap && !(old == operand && ucs::take(replacement, next))) next = old;
-  ucs::copy(word.data(), ucs::bytes_of(next).first(word.size()));
+  std::memcpy(word.data(), &next, word.size());
   if (operation_ != Operation::kAdd) replies_.push_back({kResult, old});
 }
 

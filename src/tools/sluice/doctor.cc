@@ -54,18 +54,18 @@ constexpr auto kRemedies = std::to_array<Remedy>({
 
 // What a child process printed, and how it ended.
 struct Outcome {
-  Words results, complaints;
-  bool succeeded;
+  Words complaints, results;  // The second are few enough to wait in their pipe.
+  bool succeeded = false;
 };
 
-// Closes the file.
-Words lines_of(FILE* file) {
+// Reads to the end, and closes the pipe.
+Words lines_of(const std::array<int, 2>& pipe) {
   Words lines;
   std::string text;
   std::array<char, 4096> block{};
-  std::rewind(file);
-  while (const size_t count = std::fread(block.data(), 1, block.size(), file)) text.append(block.data(), count);
-  std::fclose(file);
+  close(pipe[1]);
+  for (ssize_t count = 0; (count = read(pipe[0], block.data(), block.size())) > 0;) text.append(block.data(), count);
+  close(pipe[0]);
   for (std::string& line : split(text, '\n')) {
     // Drops "[time] [host:pid] sluice LEVEL " or "sluice: ".
     constexpr std::string_view kLog = "] sluice ", kTool = "sluice: ";
@@ -120,20 +120,20 @@ class Doctor {
 
   // A transport that hangs or crashes must not take the report with it.
   Outcome isolate(const std::function<void()>& body) const {
-    FILE* out = std::tmpfile();
-    FILE* errors = std::tmpfile();
-    const pid_t child = out != nullptr && errors != nullptr ? fork() : -1;
+    std::array<int, 2> out{}, errors{};
+    const pid_t child = pipe(out.data()) == 0 && pipe(errors.data()) == 0 ? fork() : -1;
     if (child < 0) fail_errno("start a trial");
     if (child == 0) {
-      dup2(fileno(out), STDOUT_FILENO);
-      dup2(fileno(errors), STDERR_FILENO);
+      dup2(out[1], STDOUT_FILENO);
+      dup2(errors[1], STDERR_FILENO);
       alarm(timeout_);
       body();
       _exit(EXIT_SUCCESS);
     }
+    Outcome outcome{.complaints = lines_of(errors), .results = lines_of(out)};
     int status = 0;
     waitpid(child, &status, 0);
-    Outcome outcome{lines_of(out), lines_of(errors), status == 0};
+    outcome.succeeded = status == 0;
     if (WIFSIGNALED(status)) {
       outcome.complaints.push_back(WTERMSIG(status) == SIGALRM
                                        ? fmt::format("no result within {} s", timeout_)
