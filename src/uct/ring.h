@@ -114,16 +114,24 @@ class RingWriter : public RingCursor {
   }
 
   // Opens the express way as far as the known room goes, and for as long as `detour` is down.
-  void open_express(uint8_t mark, const std::atomic<bool>& detour, bool for_short_records) {
+  void open_express(uint8_t mark, const std::atomic<bool>& detour) {
     const auto to_limit = static_cast<ptrdiff_t>(limit_ - position());
     const ptrdiff_t room = std::min(to_limit, static_cast<ptrdiff_t>(lap_ - offset())) - ptrdiff_t{kShortReach};
     medium_end_ = next_ + std::max<ptrdiff_t>(room, 0);
-    express_end_ = for_short_records ? medium_end_ : next_;
+    express_end_ = medium_end_;
     express_header_ = Ring::Header(0, mark, 0).bits();
     detour_ = &detour;
   }
-  void close_express_to_short_records() { express_end_ = next_; }
-  void close_express() { express_end_ = medium_end_ = next_; }
+  void close_express() {
+    express_end_ = medium_end_ = next_;
+    bypassed_ = false;
+  }
+  // The lane has a better place for the next short record, and promises to take it.
+  void bypass() {
+    express_end_ = next_;
+    bypassed_ = true;
+  }
+  bool bypassed() const { return bypassed_; }
 
   // A closed writer has no room.
   void set_open(bool open) {
@@ -181,6 +189,7 @@ class RingWriter : public RingCursor {
   uint64_t limit_ = 0;
   size_t lap_ = Ring::kShortLap;
   bool open_ = false;
+  bool bypassed_ = false;
 };
 
 class RingReader : public RingCursor {
@@ -228,16 +237,16 @@ class RingReader : public RingCursor {
           return take(word_of(record), ucs::Bytes(record + Ring::kPrefix, size));
         });
   }
-  // The same for records of any kind that are shorter than Ring::kLongRecord. `take` also gets the kind, and may do
-  // anything.
-  template <typename Take>
+  // The same for records shorter than Ring::kLongRecord, of this kind or of any. `take` also gets the kind, and may
+  // do anything.
+  template <Kind kKind = 0, typename Take>
   [[gnu::always_inline]] void take_any(Take take) {
-    next_ = take_while<Ring::kLongRecord - 1>(
-        UINT32_MAX << 8,
-        express_header_, [&](Kind kind, std::byte * record, size_t size) __attribute__((always_inline)) {
-          next_ = record;
-          return take(kind, word_of(record), ucs::Bytes(record + Ring::kPrefix, size));
-        });
+    const auto take_at = [&](Kind kind, std::byte * record, size_t size) __attribute__((always_inline)) {
+      next_ = record;
+      return take(kKind != 0 ? kKind : kind, word_of(record), ucs::Bytes(record + Ring::kPrefix, size));
+    };
+    next_ =
+        take_while<Ring::kLongRecord - 1>(kKind != 0 ? UINT32_MAX : UINT32_MAX << 8, express_header_ | kKind, take_at);
   }
 
   // Stores into each cache line that ends within what was delivered, before that space is returned. See shm::Pacer.

@@ -34,7 +34,9 @@ void let_go(Message& message) {
 
 void ActiveMessages::set_handler(uint16_t id, const Handler& handler) {
   if (id >= handlers_.size()) handlers_.resize(id + 1);
+  ids_ = handlers_.size();
   handlers_[id] = handler;
+  handlers_[id].borrows = handler.callback != nullptr && !handler.keeps_data && store_.am_alignment() == 1;
 }
 
 [[gnu::noinline]] void ActiveMessages::on_any_whole(Endpoint& from, uint64_t word, ucs::Bytes payload) {

@@ -16,6 +16,7 @@ class ActiveMessages {
     ucp_am_callback_t old_callback = nullptr;
     void* arg = nullptr;
     bool keeps_data = false;  // It must be able to keep any message.
+    bool borrows = false;     // `callback` can be lent a body wherever that lies.
   };
 
   explicit ActiveMessages(MessageStore& store) : store_(store) {}
@@ -24,8 +25,7 @@ class ActiveMessages {
 
   [[gnu::always_inline]] void on_whole(Endpoint& from, uint64_t word, ucs::Bytes payload) {
     // The commonest kind has no header and wants no reply, so its word is its id.
-    const bool bare = word < handlers_.size() && store_.am_alignment() == 1;
-    if (!bare || handlers_[word].keeps_data || handlers_[word].callback == nullptr)
+    if (word >= ids_ || !handlers_[word].borrows) [[unlikely]]
       return on_any_whole(from, word, payload);
     static constexpr ucp_am_recv_param_t kLent{};
     const Handler& handler = handlers_[word];
@@ -46,6 +46,7 @@ class ActiveMessages {
   Handler handler_for(wire::AmWord word) const { return word.id < handlers_.size() ? handlers_[word.id] : Handler{}; }
 
   std::vector<Handler> handlers_;
+  size_t ids_ = 0;  // Its size, which spares the data path a subtraction and a shift.
   MessageStore& store_;
 };
 

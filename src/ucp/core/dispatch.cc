@@ -42,14 +42,23 @@ void Endpoint::on_express(uct::RingReader& ring) {
   }
 }
 
+// Zero stands for any kind.
+template <uct::Kind kKind>
+[[gnu::noinline]] void Endpoint::pass_on_run(uct::RingReader& ring) {
+  ring.take_any<kKind>([&](uct::Kind kind, uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
+    if (!lane_) return false;  // A callback has closed it.
+    pass_on(kind, word, payload);
+    return true;
+  });
+}
+
 [[gnu::noinline]] void Endpoint::take_others_express(uct::RingReader& ring) noexcept {
   try {
-    if (ring.peek().kind() == wire::kPut || ring.peek().kind() == wire::kGet) serve_express(*this, ring);
-    ring.take_any([&](uct::Kind kind, uint64_t word, ucs::Bytes payload) __attribute__((always_inline)) {
-      if (!lane_) return false;  // A callback has closed it.
-      pass_on(kind, word, payload);
-      return true;
-    });
+    const uct::Kind first = ring.peek().kind();
+    if (first == wire::kAm) pass_on_run<wire::kAm>(ring);
+    if (first == wire::kTag) pass_on_run<wire::kTag>(ring);
+    if (first == wire::kPut || first == wire::kGet) serve_express(*this, ring);
+    if (ring.peek().kind() != 0) pass_on_run<0>(ring);
   } catch (...) {
     fail_on_exception();
   }

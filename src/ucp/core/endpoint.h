@@ -182,6 +182,8 @@ class Endpoint final : public ucp_ep,
   void on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) override;
   void on_express(uct::RingReader& ring) override;
   void take_others_express(uct::RingReader& ring) noexcept;
+  template <uct::Kind kKind>
+  void pass_on_run(uct::RingReader& ring);
   void fail_on_exception() noexcept;
   inline void pass_on(uct::Kind kind, uint64_t word, ucs::Bytes payload);
   void dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload);

@@ -3,6 +3,8 @@
 // endpoints that each wait for a reply cannot block one another.
 #pragma once
 
+#include <tuple>
+
 #include "ucp/core/task.h"
 #include "ucp/monitor/counters.h"
 #include "ucp/proto/selection.h"
@@ -71,8 +73,14 @@ class Outbox final : uct::Pending, ucs::Callback {
       sent_.add(payload.size());
       ucs::copy_short(to, payload);
     };
-    return payload.size() <= ucs::kShortCopy && (allowance_ -= cost_of(ucs::kShortCopy)) >= 0 &&
-           send_express(kind, word, payload.size(), fill);
+    if (payload.size() > ucs::kShortCopy || (allowance_ -= cost_of(ucs::kShortCopy)) < 0) return false;
+    if (send_express(kind, word, payload.size(), fill)) [[likely]]
+      return true;
+    if (!express_->bypassed()) return false;
+    // Since it cannot be refused, the caller need not keep its arguments.
+    sent_.add(payload.size());
+    std::ignore = lane_->send(kind, word, payload);
+    return true;
   }
 
   // The lane, if no operation is waiting for it.

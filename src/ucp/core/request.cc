@@ -9,31 +9,27 @@ constexpr size_t kSlotsPerChunk = 64;
 
 }  // namespace
 
-[[gnu::noinline]] void Request::complete_with_callback(ucs_status_t status) {
-  // Once the status is out, another thread or the callback may free a request that is not yet released.
+// Once the status is out, another thread or the callback may free a request that is not yet released.
+[[gnu::always_inline]] inline void Request::call_back(ucs_status_t status) {
   const auto callback = callback_;
-  const bool calls_back = calls_back_;
   const Style style = style_;
   const ucp_tag_recv_info_t received = info;
   void* const user_data = user_data_;
-  const bool released = released_;
+  status_.store(status, std::memory_order_release);
+  if (style == Style::kTagReceive) return callback.recv(handle(), status, &received, user_data);
+  if (style == Style::kSend) return callback.send(handle(), status, user_data);
+  callback.recv_stream(handle(), status, received.length, user_data);
+}
+
+[[gnu::noinline]] void Request::complete_with_callback(ucs_status_t status) {
+  released_ ? complete_released(status) : call_back(status);
+}
+
+[[gnu::noinline]] void Request::complete_released(ucs_status_t status) {
   const bool pooled = pooled_;
   RequestPool& pool = *pool_;
-  status_.store(status, std::memory_order_release);
-  if (calls_back) {
-    switch (style) {
-      case Style::kSend:
-        callback.send(handle(), status, user_data);
-        break;
-      case Style::kTagReceive:
-        callback.recv(handle(), status, &received, user_data);
-        break;
-      case Style::kLength:
-        callback.recv_stream(handle(), status, received.length, user_data);
-        break;
-    }
-  }
-  if (released) pool.recycle(*this, pooled);
+  calls_back_ ? call_back(status) : complete_quietly(status);
+  pool.recycle(*this, pooled);
 }
 
 RequestPool::~RequestPool() {

@@ -63,6 +63,8 @@ class Request : public ucs::Link<> {
   Request(RequestPool& pool, bool pooled) : pooled_(pooled), pool_(&pool) {}
 
   void complete_with_callback(ucs_status_t status);
+  void complete_released(ucs_status_t status);
+  inline void call_back(ucs_status_t status);
 
   // With `posting`, these three are set by one store.
   Style style_ = Style::kSend;

@@ -5,11 +5,8 @@
 
 namespace ucp {
 
-void TagMatcher::on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body) {
-  Request* receive = posted_.take(tag);
-  if (receive == nullptr) return unexpected_.add(store_.copy(from, wire::kTag, tag, {}, body));
-  receive->info = {tag, body.size()};
-  receive->complete(body.size() <= receive->buffer.size() ? receive->buffer.unpack(body) : UCS_ERR_MESSAGE_TRUNCATED);
+[[gnu::noinline]] void TagMatcher::keep(Endpoint& from, ucp_tag_t tag, ucs::Bytes body) {
+  unexpected_.add(store_.copy(from, wire::kTag, tag, {}, body));
 }
 
 void TagMatcher::on_message(MessagePtr message) {

@@ -29,7 +29,13 @@ class TagMatcher {
     });
     posted_.remove_before(next);
   }
-  void on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body);
+  [[gnu::always_inline]] void on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body) {
+    Request* receive = posted_.take(tag);
+    if (receive == nullptr) [[unlikely]]
+      return keep(from, tag, body);
+    receive->info = {tag, body.size()};
+    receive->complete(body.size() <= receive->buffer.size() ? receive->buffer.unpack(body) : UCS_ERR_MESSAGE_TRUNCATED);
+  }
   void on_message(MessagePtr message);
   void on_retracted(const Endpoint& from, uint64_t offer_id);
 
@@ -63,6 +69,7 @@ class TagMatcher {
   void drop_receives();
 
  private:
+  void keep(Endpoint& from, ucp_tag_t tag, ucs::Bytes body);
   static ucs_status_t receive_now(Request& request, MessagePtr message);
 
   PostedReceives posted_;

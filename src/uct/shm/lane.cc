@@ -9,6 +9,8 @@ namespace {
 // Keeps one busy peer from holding up the others.
 constexpr unsigned kRecordsPerPoll = 64;
 
+static_assert(SlotLine::kMaxPayload >= ucs::kShortCopy, "the slot keeps the promise of RingWriter::bypass");
+
 constexpr size_t kBytesToEarnLongLaps = 4 * Ring::kShortLap;
 
 }  // namespace
@@ -50,7 +52,8 @@ void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
   notify(own_->reader_wants_bell);
   // The express way has no fence, and looks at the flag before the record instead of after it. That is
   // good enough for a peer that never sleeps.
-  if (!peer_may_sleep_) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell, !slot_.takes(0));
+  if (!peer_may_sleep_) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell);
+  if (slot_.takes(0)) writer_.bypass();
   if (size >= Ring::kLongRecord && (long_bytes_ += size) > kBytesToEarnLongLaps && writer_.has_short_laps())
       [[unlikely]] {
     long_bytes_ = 0;
@@ -156,7 +159,7 @@ unsigned ShmLane::do_chores() {
   if (control.size() > SlotLine::kMaxPayload) [[unlikely]]
     return fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
   worked_ = true;
-  writer_.close_express_to_short_records();  // So that the reply takes the slot.
+  writer_.bypass();  // So that the reply takes the slot.
   slot_.deliver(control, owner());
 }
 
