@@ -28,6 +28,7 @@ CORE_FILES += \
 	src/ucs/thread/biased_lock.h \
 	src/ucs/thread/brief_lock.h \
 	src/ucs/thread/idle_policy.h \
+	src/ucs/thread/linger.h \
 	src/ucs/util/bytes.h \
 	src/ucs/util/contest.h \
 	src/ucs/util/error.cc \

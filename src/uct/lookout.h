@@ -38,6 +38,8 @@ class Watched : public ucs::Link<Watched> {
   }
   // Does some of the work, and returns how much.
   virtual unsigned attend() = 0;
+  // Exact, whereas a lane may stir only to be polled.
+  virtual bool has_work() = 0;
 
  protected:
   ~Watched() = default;

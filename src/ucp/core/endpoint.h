@@ -147,6 +147,7 @@ class Endpoint final : public ucp_ep,
   void track(Task& task);
   // A sent offer, which a graceful close waits for.
   void track_offer(Task& send) { offers_.push_back(send); }
+  bool has_offers() const { return !offers_.empty(); }
   Tally& received() { return received_; }
   Fetches& fetches() { return fetches_; }
   RmaOrder& rma() { return rma_; }

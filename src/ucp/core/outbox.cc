@@ -120,6 +120,7 @@ void Outbox::queue_reply(Operation& reply) {
 }
 
 void Outbox::reply(wire::Kind kind, uint64_t word, int64_t value) noexcept {
+  if (reply_express(kind, word, ucs::bytes_of(value))) return;
   endpoint_.fail_if_throws([&] {
     uct::Lane* lane = lane_for_reply();
     if (lane != nullptr && lane->send(kind, word, ucs::bytes_of(value))) return;

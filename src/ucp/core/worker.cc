@@ -20,6 +20,7 @@ using Params = ucp_worker_params_t;
 
 // After a sleep the reactor has something for certain, and a busy sleeper will be back before long.
 constexpr unsigned kPollsAfterArming = 16;
+constexpr unsigned kLooksPerSystemCall = 256;
 
 ucs_thread_mode_t thread_mode_of(const Params& params) {
   const auto mode = field_or(params, UCP_WORKER_PARAM_FIELD_THREAD_MODE, &Params::thread_mode, UCS_THREAD_MODE_SINGLE);
@@ -238,15 +239,36 @@ void Worker::clean_up() {
   cleanup_.run();
 }
 
+bool Worker::arm_transports(bool watched) {
+  return std::ranges::all_of(transports_, [watched](const auto& transport) {
+    return (transport->lookout() != nullptr) != watched || transport->arm();
+  });
+}
+
+// Lanes in shared memory are not armed yet, which spares their peers a system call.
+bool Worker::work_comes_soon() {
+  if (lock_) return false;  // Other threads would have to wait too.
+  return linger_.until([this] {
+    for (unsigned looks = 0; lookout_ != nullptr && !lookout_->lanes.empty() && looks < kLooksPerSystemCall;) {
+      for (uct::Watched& lane : lookout_->lanes) {
+        if (lane.has_work()) return true;
+        ++looks;
+      }
+    }
+    if (lookout_ != nullptr && lookout_->rings()) return true;
+    if (!reactor_.ready()) return false;
+    reactor_.keep_polling(0);
+    return true;
+  });
+}
+
 bool Worker::arm() {
-  reactor_.keep_polling(kPollsAfterArming);
   // A target that is not making progress would never wake this worker.
   if (endpoints_.any_asking()) defer(reads_before_sleep_);
   if (wakeup_->take_signal() || !deferred_.empty() || !cleanup_.empty()) return false;
-  for (const auto& transport : transports_) {
-    if (!transport->arm()) return false;
-  }
-  if (reactor_.ready()) return false;
+  if (!arm_transports(false) || work_comes_soon()) return false;
+  reactor_.keep_polling(kPollsAfterArming);
+  if (!arm_transports(true) || reactor_.ready()) return false;
   armed_ = true;
   duties_ |= kCallbacksDue;
   return true;

@@ -17,6 +17,7 @@
 #include "ucp/tag/matcher.h"
 #include "ucs/thread/biased_lock.h"
 #include "ucs/thread/idle_policy.h"
+#include "ucs/thread/linger.h"
 #include "uct/lookout.h"
 
 struct ucp_worker {};
@@ -159,6 +160,8 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   inline unsigned poll();
   unsigned poll_reactor();
   unsigned run_callbacks(unsigned events);
+  bool arm_transports(bool watched);
+  bool work_comes_soon();
   void disarm();
   void finish_discards();
 
@@ -186,6 +189,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   std::string name_;
   ucs::Reactor reactor_;
   std::unique_ptr<Wakeup> wakeup_;
+  ucs::Linger linger_;
   std::vector<std::unique_ptr<uct::Transport>> transports_;
 
   ucs::Pool pool_;

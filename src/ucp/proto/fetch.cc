@@ -58,7 +58,7 @@ void Fetch::bring(uct::Lane& lane) {
   }
   if (received_ == 0 && has_choice(lane)) {
     outbox.heed_hints();
-    const std::optional<bool> pulls = outbox.protocols().pulls(left(), lane.traits());
+    const std::optional<bool> pulls = outbox.protocols().pulls(left(), lane.traits(), endpoint().has_offers());
     timed_ = !pulls;
     by_records_ = pulls.value_or(endpoint().fetches().tuner().prefers_records());
     if (timed_) began_ = ucs::Clock::now();
@@ -234,6 +234,10 @@ void on_offer(Endpoint& from, wire::Kind kind, uint64_t word, ucs::Bytes payload
 void on_sync_message(Endpoint& from, uint64_t tag, ucs::Bytes payload) {
   const auto id = wire::take<uint64_t>(payload);
   from.received().add(payload.size());
+  if (Request* receive = from.worker().tags().take_posted(tag)) {
+    from.outbox().reply(wire::kDone, id, UCS_OK);
+    return TagMatcher::fill(*receive, tag, payload);
+  }
   MessagePtr message = from.worker().messages().copy(from, wire::kTag, tag, {}, payload);
   message->offer.id = id;
   deliver(from, std::move(message));

@@ -47,10 +47,18 @@ class ProtocolTable {
     return body <= max_record_ - prefix ? Protocol::kWhole : Protocol::kPush;
   }
 
+  // Whether that many bytes of a stream go as several whole records, which a stream's receiver need not put together.
+  // It takes its rendezvous one at a time, so only beyond this size is the wait for each worth it.
+  bool slices(size_t body) const {
+    return body >= rendezvous_from_ && body <= kMostSliced && !user_chose_ && far_access_from_ != SIZE_MAX;
+  }
+
   // Whether the body of a rendezvous is to come in records instead of being read. Nothing: time both.
-  std::optional<bool> pulls(size_t body, const uct::LaneTraits& lane) const {
+  std::optional<bool> pulls(size_t body, const uct::LaneTraits& lane, bool both_ways = false) const {
     if (covers(hinted_.pull, body)) return true;
     if (covers(hinted_.read, body) || body <= lane.eager_limit) return false;
+    // Two sides that timed their own choices would each be timing the other's.
+    if (both_ways && body <= kMostPulledBothWays) return true;
     return std::nullopt;
   }
 
@@ -70,6 +78,9 @@ class ProtocolTable {
  private:
   // Smaller ones fit a ring, and so leave at once whatever the target is doing.
   static constexpr size_t kLeastFarAccess = size_t{128} << 10;
+
+  static constexpr size_t kMostPulledBothWays = size_t{192} << 10;
+  static constexpr size_t kMostSliced = size_t{256} << 10;
 
   static bool covers(uint16_t classes, size_t size) {
     return classes != 0 && size > ucs::hints::kFloor && (classes >> ucs::hints::class_of(size) & 1) != 0;

@@ -44,9 +44,16 @@ class Send final : public Operation {
                  ? UCS_OK
                  : UCS_ERR_NO_RESOURCE;
     }
+    if (stage_ == Stage::kSlicing) return send_slices(lane);
     if (stage_ != Stage::kNew) return send_data(lane);
     Outbox& outbox = endpoint().outbox();
     if (envelope_.kind == wire::kAm && (outbox.pressure() & wire::kHoldAms) != 0) return UCS_ERR_BUSY;
+    if (envelope_.kind == wire::kStream && outbox.pressure() == 0 && body_.is_contiguous() &&
+        outbox.protocols().slices(body_.size())) {
+      if (!outbox.spend_on_eager(body_.size())) return UCS_ERR_BUSY;
+      stage_ = Stage::kSlicing;
+      return send_slices(lane);
+    }
     const Protocol protocol = choose();
     if (protocol == Protocol::kRendezvous && cancelled_) return UCS_ERR_CANCELED;
     if (protocol != Protocol::kRendezvous && !outbox.spend_on_eager(body_.size())) return UCS_ERR_BUSY;
@@ -76,7 +83,7 @@ class Send final : public Operation {
   void finish(ucs_status_t status) override { Task::finish(stage_ == Stage::kOvertaken ? UCS_OK : status); }
 
  private:
-  enum class Stage : uint8_t { kNew, kPushing, kOffered, kPulled, kOvertaken };
+  enum class Stage : uint8_t { kNew, kSlicing, kPushing, kOffered, kPulled, kOvertaken };
 
   size_t prefix() const { return envelope_.synchronous ? sizeof id_ : envelope_.header.size(); }
 
@@ -108,6 +115,16 @@ class Send final : public Operation {
     ucs::store(record, id_);
     lane.commit(wire::kTagSync, envelope_.word, size);
     return UCS_INPROGRESS;
+  }
+
+  ucs_status_t send_slices(uct::Lane& lane) {
+    while (body_.left() != 0) {
+      const auto slice = body_.window().first(std::min(body_.left(), lane.traits().max_record));
+      if (!lane.send(wire::kStream, 0, slice)) return UCS_ERR_NO_RESOURCE;
+      body_.skip(slice.size());
+      endpoint().outbox().count_sent(slice.size());
+    }
+    return UCS_OK;
   }
 
   ucs_status_t send_offer(uct::Lane& lane, bool push) {

@@ -30,11 +30,14 @@ class TagMatcher {
     posted_.remove_before(next);
   }
   [[gnu::always_inline]] void on_whole(Endpoint& from, ucp_tag_t tag, ucs::Bytes body) {
-    Request* receive = posted_.take(tag);
-    if (receive == nullptr) [[unlikely]]
-      return keep(from, tag, body);
-    receive->info = {tag, body.size()};
-    receive->complete(body.size() <= receive->buffer.size() ? receive->buffer.unpack(body) : UCS_ERR_MESSAGE_TRUNCATED);
+    Request* receive = take_posted(tag);
+    receive != nullptr ? fill(*receive, tag, body) : keep(from, tag, body);
+  }
+  // The same in two steps. Null if no receive matches.
+  [[gnu::always_inline]] Request* take_posted(ucp_tag_t tag) { return posted_.take(tag); }
+  [[gnu::always_inline]] static void fill(Request& receive, ucp_tag_t tag, ucs::Bytes body) {
+    receive.info = {tag, body.size()};
+    receive.complete(body.size() <= receive.buffer.size() ? receive.buffer.unpack(body) : UCS_ERR_MESSAGE_TRUNCATED);
   }
   void on_message(MessagePtr message);
   void on_retracted(const Endpoint& from, uint64_t offer_id);

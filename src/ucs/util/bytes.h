@@ -77,7 +77,9 @@ inline constexpr size_t kShortCopy = 48;
 
 [[gnu::always_inline]] inline void copy(void* to, Bytes from) {
   if (from.size() <= kShortCopy) return copy_short(to, from);
-  std::memcpy(to, from.data(), from.size());
+  size_t size = from.size();
+  asm("" : "+r"(size));  // Told a bound on it, GCC would copy with a string instruction that is slow to start.
+  std::memcpy(to, from.data(), size);
 }
 
 }  // namespace ucs

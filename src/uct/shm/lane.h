@@ -53,7 +53,7 @@ class ShmLane final : public Lane, public Watched {
 
   // Asks the peer to ring for whatever it does next. The caller fences, and then looks at has_work().
   void ask_for_bell();
-  bool has_work();
+  bool has_work() override;
   // Whether it can do without polling, having been idle since the last such call.
   bool stayed_idle();
 

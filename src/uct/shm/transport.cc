@@ -253,7 +253,7 @@ bool ShmTransport::arm() {
   for (Watched& lane : lookout_.lanes) shm_lane(lane).ask_for_bell();
   const bool quiet = doorbell_.get<Doorbell>()->fall_asleep();
   ucs::full_fence();
-  return quiet && std::ranges::none_of(lookout_.lanes, &ShmLane::has_work, shm_lane);
+  return quiet && std::ranges::none_of(lookout_.lanes, &Watched::has_work);
 }
 
 }  // namespace uct::shm
