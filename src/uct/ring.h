@@ -164,6 +164,12 @@ class RingWriter : public RingCursor {
     if (size < Ring::kSpacedRecord) claim_lines(next_, size);
   }
 
+  // Takes the lines for a payload of this size from the reader's cache, ahead of need. That many prefetches would be
+  // dropped.
+  void claim(size_t size) {
+    if (has_room(size)) std::memset(payload(size), 0, size);
+  }
+
  private:
   static constexpr size_t kWriteAhead = 4 * ucs::kCacheLine;
   static constexpr int64_t kShortReach = Ring::kPrefix + ucs::kShortCopy + 8;

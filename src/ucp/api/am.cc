@@ -74,9 +74,8 @@ ucs_status_t set_handler(Worker& worker, unsigned id, const ActiveMessages::Hand
   return UCS_OK;
 }
 
-[[gnu::always_inline]] inline ucs_status_ptr_t send_am(ucp_ep_h ep, unsigned id, const void* header,
-                                                       size_t header_length, const void* buffer, size_t count,
-                                                       const ucp_request_param_t* param) {
+[[gnu::noinline]] ucs_status_ptr_t send_am(ucp_ep_h ep, unsigned id, const void* header, size_t header_length,
+                                           const void* buffer, size_t count, const ucp_request_param_t* param) {
   const bool alone =
       header_length == 0 && id <= UINT16_MAX && param != nullptr && (flags_of(*param) & UCP_AM_SEND_FLAG_RNDV) == 0;
   if (alone && try_express(ep, UCP_FEATURE_AM, wire::kAm, word_for(id, 0, flags_of(*param)), buffer, count, param))
@@ -111,8 +110,13 @@ ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_
 
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* header, size_t header_length, const void* buffer,
                                  size_t count, const ucp_request_param_t* param) {
-  return specialised<send_am>(is_bare(ep, UCP_FEATURE_AM, buffer, param), ep, id, header, header_length, buffer, count,
-                              param);
+  // With neither header nor flags there are few enough values to keep in registers.
+  if (header_length != 0 || id > UINT16_MAX || !is_bare(ep, UCP_FEATURE_AM, buffer, param) ||
+      has(*param, UCP_OP_ATTR_FIELD_FLAGS)) [[unlikely]]
+    return send_am(ep, id, header, header_length, buffer, count, param);
+  if (try_express(ep, UCP_FEATURE_AM, wire::kAm, id, buffer, count, param)) [[likely]]
+    return nullptr;
+  return send_whole(ep, id, nullptr, 0, buffer, count, param);
 }
 
 ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer, size_t count,

@@ -133,6 +133,7 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t coun
     static constexpr ucp_request_param_t kNoAttributes{};
     if (void* handle = try_post(Worker::of(worker), buffer, count, tag, tag_mask, kNoAttributes)) [[likely]]
       return handle;
+    return receive_slowly(worker, buffer, count, tag, tag_mask, param);
   }
   return receive_any_tag(worker, buffer, count, tag, tag_mask, param);
 }

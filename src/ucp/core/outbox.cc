@@ -180,7 +180,7 @@ void Outbox::wait_for_room() {
 }
 
 bool Outbox::spend_on_eager(size_t size) {
-  if (allowance_ < 0) {
+  if (allowance_ < 0 || sent_.count >= most_sent_) {
     Worker& worker = endpoint_.worker();
     if (allowance_granted_at_ == worker.progress_calls()) {
       pump_soon();
@@ -188,8 +188,9 @@ bool Outbox::spend_on_eager(size_t size) {
     }
     allowance_granted_at_ = worker.progress_calls();
     allowance_ = kEagerAllowance;
+    most_sent_ = sent_.count + kMessageAllowance;
   }
-  allowance_ -= cost_of(std::min<size_t>(size, kEagerAllowance));
+  allowance_ -= static_cast<long>(std::min<size_t>(size, kEagerAllowance));
   return true;
 }
 

@@ -40,8 +40,12 @@ class Outbox final : uct::Pending, ucs::Callback {
   const auto& sent_by_class() const { return sent_by_class_; }
 
   // Whether a message with this much payload may go out on lane() now, as one record.
-  bool admit_message(size_t size) { return size < fast_below_ && (allowance_ -= cost_of(size)) >= 0; }
+  bool admit_message(size_t size) {
+    return size < fast_below_ && sent_.count < most_sent_ && (allowance_ -= static_cast<long>(size)) >= 0;
+  }
   uct::Lane& lane() const { return *lane_; }
+  // It has no room unless a short record may go out at once.
+  uct::RingWriter& express() const { return *express_; }
   // For a message that was admitted.
   [[gnu::always_inline]] bool send(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
     const auto fill = [&](std::byte * to) __attribute__((always_inline)) {
@@ -73,7 +77,7 @@ class Outbox final : uct::Pending, ucs::Callback {
       sent_.add(payload.size());
       ucs::copy_short(to, payload);
     };
-    if (payload.size() > ucs::kShortCopy || (allowance_ -= cost_of(ucs::kShortCopy)) < 0) return false;
+    if (payload.size() > ucs::kShortCopy || sent_.count >= most_sent_) return false;
     if (send_express(kind, word, payload.size(), fill)) [[likely]]
       return true;
     if (!express_->bypassed()) return false;
@@ -124,10 +128,10 @@ class Outbox final : uct::Pending, ucs::Callback {
   using Queue = ucs::List<Operation, Operation>;
 
   // A sender whose sends all complete at once never calls progress, and so would never hear that its
-  // receiver is over budget. After this much, one send waits for a progress call.
+  // receiver is over budget. After this many bytes or messages, one send waits for a progress call. The bytes of
+  // short messages are not charged, which saves them a store.
   static constexpr long kEagerAllowance = long{2} << 20;
-  // Roughly what the receiver needs to keep the message.
-  static long cost_of(size_t size) { return static_cast<long>(size) + 128; }
+  static constexpr uint64_t kMessageAllowance = 8192;
 
   void on_room() override { pump(); }
   void run() override { pump(); }
@@ -147,6 +151,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   size_t fast_below_ = 0;  // Zero whenever a message must take the long way.
   long allowance_ = kEagerAllowance;
   Tally sent_;
+  uint64_t most_sent_ = kMessageAllowance;
   Queue operations_, replies_;
   Endpoint& endpoint_;
   ProtocolTable protocols_;

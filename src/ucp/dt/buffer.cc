@@ -52,7 +52,7 @@ std::span<std::byte> Buffer::iov_window() {
   return {static_cast<std::byte*>(entry->buffer) + within_entry_, entry->length - within_entry_};
 }
 
-size_t Buffer::pack(std::span<std::byte> to) {
+size_t Buffer::pack_slowly(std::span<std::byte> to) {
   if (is_generic()) {
     const size_t packed = GenericType::of(datatype_)->ops.pack(cursor_, done_, to.data(), to.size());
     done_ += std::min(packed, to.size());

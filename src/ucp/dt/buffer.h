@@ -91,7 +91,12 @@ class Buffer {
   }
 
   // Fills `to`, which is no longer than left(). A generic datatype is called once, and may fall short.
-  size_t pack(std::span<std::byte> to);
+  [[gnu::always_inline]] size_t pack(std::span<std::byte> to) {
+    if (!is_contiguous()) return pack_slowly(to);
+    ucs::copy(to.data(), ucs::bytes_at(static_cast<std::byte*>(cursor_) + done_, to.size()));
+    done_ += to.size();
+    return to.size();
+  }
 
   // `from` is no longer than left(). A generic datatype is called once.
   [[gnu::always_inline]] ucs_status_t unpack(ucs::Bytes from) {
@@ -106,6 +111,7 @@ class Buffer {
   void open_slowly(UserData user, Use use);
   void finish_generic();
   std::span<std::byte> iov_window();
+  size_t pack_slowly(std::span<std::byte> to);
   ucs_status_t unpack_slowly(ucs::Bytes from);
 
   ucp_datatype_t datatype_ = kBytes;

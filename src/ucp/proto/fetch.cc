@@ -238,7 +238,7 @@ void on_sync_message(Endpoint& from, uint64_t tag, ucs::Bytes payload) {
     from.outbox().reply(wire::kDone, id, UCS_OK);
     return TagMatcher::fill(*receive, tag, payload);
   }
-  MessagePtr message = from.worker().messages().copy(from, wire::kTag, tag, {}, payload);
+  MessagePtr message = from.worker().messages().copy_tagged(from, tag, payload);
   message->offer.id = id;
   deliver(from, std::move(message));
 }

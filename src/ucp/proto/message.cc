@@ -31,13 +31,15 @@ MessageStore::MessageStore(Worker& worker, size_t budget, size_t am_alignment)
   }
 }
 
-MessagePtr MessageStore::make(Endpoint& sender, wire::Kind kind, uint64_t word, const wire::Offer& offer,
-                              ucs::Bytes header, Message::State state) {
+[[gnu::always_inline]] inline MessagePtr MessageStore::build(Endpoint& sender, wire::Kind kind, uint64_t word,
+                                                             const wire::Offer& offer, ucs::Bytes header,
+                                                             Message::State state) {
   const size_t body_size = state == Message::State::kOffered ? 0 : offer.length;
   wire::expect(body_size <= SIZE_MAX / 2);
   const size_t alignment = std::max<size_t>(kind == wire::kAm ? am_alignment_ : 1, 8);
   const size_t front = sizeof(Message) + ucs::round_up(header.size(), 8) + sizeof(void*);
   const size_t size = front + (alignment - 8) + body_size;
+  const size_t footprint = ucs::Pool::footprint(size);
   auto* block = static_cast<std::byte*>(worker_.pool().allocate(size));
 
   MessagePtr message(new (block) Message);
@@ -48,17 +50,28 @@ MessagePtr MessageStore::make(Endpoint& sender, wire::Kind kind, uint64_t word, 
   message->store_ = this;
   message->sender_id_ = sender.id();
   message->body_ = reinterpret_cast<std::byte*>(ucs::round_up(reinterpret_cast<uintptr_t>(block + front), alignment));
-  message->block_size_ = size;
+  message->block_size_ = footprint;
   message->header_length_ = header.size();
   ucs::copy(block + sizeof(Message), header);
   message->handle_at(0);
 
-  all_bytes_ += ucs::Pool::footprint(size);
-  if (kind == wire::kAm) am_bytes_ += ucs::Pool::footprint(size);
+  all_bytes_ += footprint;
+  if (kind == wire::kAm) am_bytes_ += footprint;
   if (all_bytes_ > budget_ || pressure_ != 0) [[unlikely]] {
     update_pressure();
     tell(sender);
   }
+  return message;
+}
+
+MessagePtr MessageStore::make(Endpoint& sender, wire::Kind kind, uint64_t word, const wire::Offer& offer,
+                              ucs::Bytes header, Message::State state) {
+  return build(sender, kind, word, offer, header, state);
+}
+
+MessagePtr MessageStore::copy_tagged(Endpoint& sender, uint64_t tag, ucs::Bytes body) {
+  MessagePtr message = build(sender, wire::kTag, tag, {body.size(), 0, 0, 0}, {}, Message::State::kHere);
+  ucs::copy(message->body_, body);
   return message;
 }
 
@@ -70,8 +83,8 @@ MessagePtr MessageStore::copy(Endpoint& sender, wire::Kind kind, uint64_t word, 
 
 void MessageStore::release(Message& message) {
   const size_t size = message.block_size_;
-  all_bytes_ -= ucs::Pool::footprint(size);
-  if (message.kind == wire::kAm) am_bytes_ -= ucs::Pool::footprint(size);
+  all_bytes_ -= size;
+  if (message.kind == wire::kAm) am_bytes_ -= size;
   message.~Message();
   worker_.pool().release(&message, size);
   if (pressure_ != 0) [[unlikely]]
@@ -86,14 +99,14 @@ void MessageStore::assemble_in_turn(MessagePtr offered) {
     ucs::log::warn("refused an eager active message of {} bytes; UCX_MAX_EAGER_AM allows {}", offered->length(), limit);
     return offered->acknowledge(UCS_ERR_EXCEEDS_LIMIT);
   }
-  waiting_bytes_ += ucs::Pool::footprint(waiting_.adopt(std::move(offered)).block_size_);
+  waiting_bytes_ += waiting_.adopt(std::move(offered)).block_size_;
   run();
 }
 
 void MessageStore::run() {
   while (may_assemble()) {
     const MessagePtr offered = MessageList::take(waiting_.front());
-    waiting_bytes_ -= ucs::Pool::footprint(offered->block_size_);
+    waiting_bytes_ -= offered->block_size_;
     if (Endpoint* from = offered->sender()) from->fail_if_throws([&] { assemble(*from, *offered); });
   }
 }

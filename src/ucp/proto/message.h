@@ -73,7 +73,7 @@ class Message : public ucp_recv_desc, public ucs::Link<>, ucs::Pinned {
   MessageStore* store_;
   uint64_t sender_id_;
   std::byte* body_;
-  size_t block_size_;
+  size_t block_size_;  // Its footprint in the pool.
   uint32_t header_length_;
 };
 
@@ -105,6 +105,8 @@ class MessageStore final : ucs::Callback {
   MessagePtr make(Endpoint& sender, wire::Kind kind, uint64_t word, const wire::Offer& offer, ucs::Bytes header,
                   Message::State state);
   MessagePtr copy(Endpoint& sender, wire::Kind kind, uint64_t word, ucs::Bytes header, ucs::Bytes body);
+  // The same, compiled for the commonest kind.
+  MessagePtr copy_tagged(Endpoint& sender, uint64_t tag, ucs::Bytes body);
 
   // Keeps a message that the user has a handle to, until MessageList::take.
   Message& lend(MessagePtr message) {
@@ -123,6 +125,8 @@ class MessageStore final : ucs::Callback {
  private:
   friend class Message;
 
+  inline MessagePtr build(Endpoint& sender, wire::Kind kind, uint64_t word, const wire::Offer& offer, ucs::Bytes header,
+                          Message::State state);
   void release(Message& message);
   bool may_assemble() const { return !waiting_.empty() && am_bytes_ - waiting_bytes_ <= budget_; }
   void run() override;

@@ -57,8 +57,8 @@ class ProtocolTable {
   std::optional<bool> pulls(size_t body, const uct::LaneTraits& lane, bool both_ways = false) const {
     if (covers(hinted_.pull, body)) return true;
     if (covers(hinted_.read, body) || body <= lane.eager_limit) return false;
-    // Two sides that timed their own choices would each be timing the other's.
-    if (both_ways && body <= kMostPulledBothWays) return true;
+    // Two sides that timed their own choices would each be timing the other's, and neither can help with a read.
+    if (both_ways) return true;
     return std::nullopt;
   }
 
@@ -79,7 +79,6 @@ class ProtocolTable {
   // Smaller ones fit a ring, and so leave at once whatever the target is doing.
   static constexpr size_t kLeastFarAccess = size_t{128} << 10;
 
-  static constexpr size_t kMostPulledBothWays = size_t{192} << 10;
   static constexpr size_t kMostSliced = size_t{256} << 10;
 
   static bool covers(uint16_t classes, size_t size) {

@@ -99,22 +99,25 @@ class Send final : public Operation {
 
   ucs_status_t send_whole(uct::Lane& lane) {
     const size_t size = prefix() + body_.size();
-    std::byte* record = lane.reserve(size);
+    uct::RingWriter& ring = endpoint().outbox().express();
+    std::byte* const express = size < uct::Ring::kLongRecord ? ring.express_payload(size) : nullptr;
+    std::byte* const record = express != nullptr ? express : lane.reserve(size);
     if (record == nullptr) return UCS_ERR_NO_RESOURCE;
     std::byte* body = envelope_.synchronous ? record + sizeof id_ : record;
     while (body_.left() != 0) {
       if (body_.pack({body + body_.done(), body_.left()}) == 0) return pack_failure();
     }
     endpoint().outbox().count_sent(envelope_.header.size() + body_.size());
-    if (!envelope_.synchronous) {
+    if (envelope_.synchronous) {
+      open_offer();
+      ucs::store(record, id_);
+    } else {
       ucs::copy(body + body_.size(), envelope_.header);
-      lane.commit(envelope_.kind, envelope_.word, size);
-      return UCS_OK;
     }
-    open_offer();
-    ucs::store(record, id_);
-    lane.commit(wire::kTagSync, envelope_.word, size);
-    return UCS_INPROGRESS;
+    const wire::Kind kind = envelope_.synchronous ? wire::kTagSync : envelope_.kind;
+    express != nullptr ? ring.express_commit(record, kind, envelope_.word, size)
+                       : lane.commit(kind, envelope_.word, size);
+    return envelope_.synchronous ? UCS_INPROGRESS : UCS_OK;
   }
 
   ucs_status_t send_slices(uct::Lane& lane) {

@@ -6,7 +6,7 @@
 namespace ucp {
 
 [[gnu::noinline]] void TagMatcher::keep(Endpoint& from, ucp_tag_t tag, ucs::Bytes body) {
-  unexpected_.add(store_.copy(from, wire::kTag, tag, {}, body));
+  unexpected_.add(store_.copy_tagged(from, tag, body));
 }
 
 void TagMatcher::on_message(MessagePtr message) {

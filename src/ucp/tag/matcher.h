@@ -44,9 +44,14 @@ class TagMatcher {
 
   // The request's buffer is open. These return UCS_INPROGRESS if they will complete the request, and
   // otherwise its final status.
-  ucs_status_t receive(Request& request, ucp_tag_t tag, ucp_tag_t mask) {
-    if (Message* message = unexpected_.find(tag, mask)) [[unlikely]]
-      return receive_now(request, unexpected_.take(*message));
+  [[gnu::always_inline]] ucs_status_t receive(Request& request, ucp_tag_t tag, ucp_tag_t mask) {
+    if (has_unexpected()) {
+      if (const MessagePtr first = unexpected_.take_first_if_plain(tag, mask, request.buffer.size())) {
+        request.info = {first->word, first->length()};
+        return request.buffer.unpack(first->body());
+      }
+      if (Message* message = unexpected_.find(tag, mask)) return receive_now(request, unexpected_.take(*message));
+    }
     post(request, tag, mask);
     return UCS_INPROGRESS;
   }

@@ -29,8 +29,9 @@ class PostedReceives : ucs::Pinned {
   // Removes and returns the oldest that matches, or null.
   [[gnu::always_inline]] Request* take(ucp_tag_t tag) {
     Request* oldest = first();
-    if (oldest == nullptr || !matches(tag, oldest->tag, oldest->tag_mask)) return search(tag);
-    return &remove_recent(recent_);
+    if (oldest != nullptr && matches(tag, oldest->tag, oldest->tag_mask)) [[likely]]
+      return &remove_recent(recent_);
+    return recent_ == nullptr && indexed_ == 0 ? nullptr : search(tag);
   }
   void remove(Request& receive);
 

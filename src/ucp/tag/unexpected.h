@@ -20,6 +20,13 @@ class UnexpectedMessages {
   Message* find(ucp_tag_t tag, ucp_tag_t mask) { return all_.empty() ? nullptr : search(tag, mask); }
 
   MessagePtr take(Message& message);
+  // Removes the oldest of all if it matches, is whole and owes its sender nothing, and there is no index to keep.
+  [[gnu::always_inline]] MessagePtr take_first_if_plain(ucp_tag_t tag, ucp_tag_t mask, size_t room) {
+    Message& first = all_.front();
+    const bool plain = first.state == Message::State::kHere && first.offer.id == 0 && first.length() <= room;
+    return plain && indexes_.empty() && !knows_offers_ && matches(first.word, tag, mask) ? MessageList::take(first)
+                                                                                         : nullptr;
+  }
   bool empty() const { return all_.begin() == all_.end(); }  // One comparison fewer than the list's own.
   // Null unless that offer is waiting here.
   Message* find_offer(uint64_t sender_id, uint64_t offer_id);

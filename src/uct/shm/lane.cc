@@ -48,8 +48,9 @@ void ShmLane::commit(Kind kind, uint64_t word, size_t size) {
 
 [[gnu::always_inline]] inline void ShmLane::commit_to_ring(Kind kind, uint64_t word, size_t size, size_t room) {
   writer_.commit(kind, slot_.sent_parity(), word, size, room);
-  expects_reply_ = true;
   notify(own_->reader_wants_bell);
+  to_claim_ = !std::exchange(expects_reply_, true) && size >= Ring::kSpacedRecord ? size : 0;
+  if (to_claim_ != 0) chore_sign_.raise();
   // The express way has no fence, and looks at the flag before the record instead of after it. That is
   // good enough for a peer that never sleeps.
   if (!peer_may_sleep_) writer_.open_express(slot_.sent_parity(), own_->reader_wants_bell);
@@ -91,7 +92,7 @@ unsigned ShmLane::attend() { return pacer_.may_be_napping() ? attend_after_nap()
 [[gnu::noinline]] unsigned ShmLane::serve() {
   unsigned events = peers_ != nullptr ? receive() : 0;
   if (chore_sign_.shows()) [[unlikely]]
-    events += do_chores();
+    events += do_chores(events == 0);
   if (pacer_.may_be_napping()) chore_sign_.raise();  // Which keeps the worker from looking at the ring.
   if (events != 0) worked_ = true;
   return events;
@@ -139,7 +140,7 @@ unsigned ShmLane::receive() {
   return run;
 }
 
-unsigned ShmLane::do_chores() {
+unsigned ShmLane::do_chores(bool idle) {
   unsigned events = 0;
   chore_sign_.lower();
   if (peers_ != nullptr) {
@@ -151,7 +152,8 @@ unsigned ShmLane::do_chores() {
     announce_room();
     ++events;
   }
-  if (has_pending()) chore_sign_.raise();
+  if (to_claim_ != 0 && idle && events == 0) writer_.claim(std::exchange(to_claim_, 0));
+  if (has_pending() || to_claim_ != 0) chore_sign_.raise();
   return events;
 }
 
@@ -159,6 +161,7 @@ unsigned ShmLane::do_chores() {
   if (control.size() > SlotLine::kMaxPayload) [[unlikely]]
     return fail(UCS_ERR_IO_ERROR, "its shared memory is corrupt");
   worked_ = true;
+  expects_reply_ = false;
   writer_.bypass();  // So that the reply takes the slot.
   slot_.deliver(control, owner());
 }

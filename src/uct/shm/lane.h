@@ -79,7 +79,7 @@ class ShmLane final : public Lane, public Watched {
   unsigned attend_after_nap();
   inline unsigned look();
   uint64_t sent_mark() const { return writer_.position() + slot_.sent_parity(); }
-  unsigned do_chores();
+  unsigned do_chores(bool idle);
   inline void deliver_slot(SlotLine::Control control);
   inline void notify(std::atomic<bool>& wants_bell);
   void ring_bell(std::atomic<bool>& wants_bell);
@@ -94,9 +94,10 @@ class ShmLane final : public Lane, public Watched {
   Segment* peers_ = nullptr;  // Null until the peer has introduced itself, and after stop().
   RingWriter writer_;
   size_t reserved_ = 0;
+  size_t to_claim_ = 0;  // When it is idle: room for another record like the last, if that was long and came alone.
   bool peer_may_sleep_;
   bool worked_ = true;
-  bool expects_reply_ = false;  // It has sent by ring since it last received by ring.
+  bool expects_reply_ = false;  // It has sent by ring since it last received.
   ReplySlot slot_{reply_sign_};
   Pacer pacer_;
 
