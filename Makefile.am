@@ -14,7 +14,8 @@ dist_man_MANS =
 dist_doc_DATA = LICENSE NEWS README.md
 TESTS =
 EXTRA_DIST = autogen.sh .clang-format .clang-tidy CONTRIBUTING.md docs \
-	contrib/check contrib/deb contrib/demo contrib/lint contrib/setup contrib/tally.awk contrib/vm contrib/vm-init
+	contrib/bench contrib/check contrib/deb contrib/demo contrib/lint contrib/setup contrib/tally.awk contrib/vm \
+	contrib/vm-init
 CLEANFILES =
 
 # -g1 gives backtraces their line numbers at almost no cost in build time.

@@ -37,7 +37,7 @@ TESTS += test/hosts/open-mpi.sh
 dist_check_SCRIPTS += test/hosts/open-mpi.sh
 EXTRA_DIST += test/hosts/mpi_ranks.c
 
-EXTRA_DIST += test/bench/count-instructions test/bench/instructions.c
+EXTRA_DIST += test/bench/count-instructions test/bench/instructions.c test/bench/patterns.cc
 
 # Built with the tests, but not run by them.
 check_PROGRAMS += test/bench/scale

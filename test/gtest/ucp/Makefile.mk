@@ -19,6 +19,7 @@ API_TEST_FILES = \
 	test/gtest/ucp/close_test.cc \
 	test/gtest/ucp/datatype_test.cc \
 	test/gtest/ucp/failure_test.cc \
+	test/gtest/ucp/fast_path_test.cc \
 	test/gtest/ucp/huge_test.cc \
 	test/gtest/ucp/listener_test.cc \
 	test/gtest/ucp/load_test.cc \
