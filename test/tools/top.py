@@ -19,7 +19,8 @@ NOBODY = 65534
 
 
 def sockets_of(subject: Subject) -> list[str]:
-    return re.findall(rf"@(sluice-monitor/\d+/{subject.pid}/\w+)", Path("/proc/net/unix").read_text(errors="replace"))
+    listing = "".join(Path("/proc/net/unix").read_text(errors="replace") for _ in range(2))  # One may skip a line.
+    return list(set(re.findall(rf"@(sluice-monitor/\d+/{subject.pid}/\w+)", listing)))
 
 
 class Top(SubjectTest):
@@ -52,8 +53,9 @@ class Top(SubjectTest):
         self.assertEqual((odd, odd + "\ufffd"), (worker["program"], worker["name"]))
         self.assertRegex(self.answered(f"top -i 0.02 -p {subject.pid}"), r"\A([ -~]*\n){7}\Z")
         metrics = self.answered(f"top --prometheus -p {subject.pid}")
+        label = r'\w+="([ !#-\[\]-~]|\\["\\])*"'
         for line in metrics.splitlines():
-            self.assertRegex(line, r'^(# (HELP|TYPE) sluice_\w+ .*|sluice_\w+\{(\w+="([ !#-\[\]-~]|\\["\\])*",?)+\} \d+)$')
+            self.assertRegex(line, r"^(# (HELP|TYPE) sluice_\w+ .*|sluice_\w+\{(%s,?)+\} \d+)$" % label)
         self.assertRegex(metrics, r'sluice_sent_bytes_total\{.*lane="shm/memory"\} 8\n')
 
     def test_a_stopped_process_is_named_and_is_not_harmed(self) -> None:

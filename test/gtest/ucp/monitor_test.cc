@@ -5,6 +5,7 @@
 #include <fstream>
 #include <map>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "support/am_inbox.h"
@@ -20,10 +21,12 @@ namespace monitor = ucs::monitor;
 class Observer {
  public:
   Observer() {
-    std::ifstream sockets("/proc/net/unix");
     const std::string prefix = "@sluice-monitor/" + std::to_string(geteuid()) + "/" + std::to_string(getpid()) + "/";
-    for (std::string line; std::getline(sockets, line);) {
-      if (const size_t at = line.find(prefix); at != std::string::npos) names_.push_back('\0' + line.substr(at + 1));
+    for (int readings = 0; readings < 2; ++readings) {  // One may skip a line.
+      std::ifstream sockets("/proc/net/unix");
+      for (std::string line; std::getline(sockets, line);) {
+        if (const size_t at = line.find(prefix); at != std::string::npos) names_.insert('\0' + line.substr(at + 1));
+      }
     }
     const sockaddr any{AF_UNIX, {}};
     checked(bind(socket_, &any, sizeof any.sa_family), "bind");
@@ -83,7 +86,7 @@ class Observer {
   }
 
   Fd socket_{socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
-  std::vector<std::string> names_;
+  std::set<std::string> names_;
   std::string machine_;
 };
 
@@ -142,6 +145,7 @@ TEST_P(Monitor, CountsABurstOfShortMessages) {
     EXPECT_EQ(wait(ucp_tag_recv_nbx(pair.receiver, &word, 8, 1, kExact, &kNoParameters)), UCS_OK);
   // And with receives that wait, and have no callback.
   std::vector<void*> posted;
+  posted.reserve(words.size());
   for (uint64_t& word : words) posted.push_back(ucp_tag_recv_nbx(pair.receiver, &word, 8, 1, kExact, &kNoParameters));
   for (size_t i = 0; i < words.size(); ++i)
     EXPECT_EQ(wait(ucp_tag_send_nbx(pair.ep, "abc", 3, 1, &kNoParameters)), UCS_OK);

@@ -24,15 +24,20 @@ struct Call {
 };
 
 std::vector<Call> find_contexts(const Pids& only) {
-  std::ifstream sockets("/proc/net/unix");
-  if (!sockets) ucs::throw_errno("cannot read /proc/net/unix");
   const std::string prefix = " @" + monitor::name_prefix();
+  std::set<std::string> names;
+  // One reading may skip or repeat a line while other sockets come and go.
+  for (int readings = 0; readings < 2; ++readings) {
+    std::ifstream sockets("/proc/net/unix");
+    if (!sockets) ucs::throw_errno("cannot read /proc/net/unix");
+    for (std::string line; std::getline(sockets, line);) {
+      if (const size_t at = line.find(prefix); at != std::string::npos) names.insert(line.substr(at));
+    }
+  }
   std::vector<Call> calls;
-  for (std::string line; std::getline(sockets, line);) {
-    const size_t at = line.find(prefix);
-    if (at == std::string::npos) continue;
-    const auto pid = static_cast<pid_t>(std::strtol(&line[at + prefix.size()], nullptr, 10));
-    if (only.empty() || only.contains(pid)) calls.push_back({line.substr(at + 2), pid});
+  for (const std::string& name : names) {
+    const auto pid = static_cast<pid_t>(std::strtol(&name[prefix.size()], nullptr, 10));
+    if (only.empty() || only.contains(pid)) calls.push_back({name.substr(2), pid});
   }
   return calls;
 }

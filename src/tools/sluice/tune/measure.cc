@@ -224,7 +224,7 @@ Costs measure(const std::vector<Cell>& cells, size_t rounds, Cores cores) {
     for (const Cell& cell : cells) {
       for (size_t pattern = 0; pattern < Times().size(); ++pattern) {
         std::vector<std::string_view> names = candidates(cell);
-        std::ranges::rotate(names, names.begin() + static_cast<long>(round % names.size()));
+        std::rotate(names.begin(), names.begin() + static_cast<long>(round % names.size()), names.end());
         for (const std::string_view name : names) trials.push_back({round, &cell, name, pattern});
       }
     }
