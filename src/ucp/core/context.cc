@@ -44,8 +44,13 @@ Context::Context(const ucp_params_t& params, ucs::Settings settings, unsigned ap
 ucs::ServiceThread& Context::service() {
   const std::lock_guard lock(service_mutex_);
   if (!service_) service_.emplace();
-  if (!monitor_) monitor_.emplace(*service_, advisor_);
   return *service_;
+}
+
+Monitor& Context::start_monitor() {
+  ucs::ServiceThread& thread = service();
+  const auto held = thread.lock();
+  return monitor_ ? *monitor_ : monitor_.emplace(thread, advisor_);
 }
 
 void Context::require_host_memory(ucs_memory_type_t type) const {

@@ -35,7 +35,8 @@ class Context final : public ucp_context, public std::enable_shared_from_this<Co
   RegionTable& regions() { return regions_; }
   // Started by the first caller.
   ucs::ServiceThread& service();
-  // It starts with the service thread.
+  // Each worker calls the first before it uses the second.
+  Monitor& start_monitor();
   Monitor& monitor() { return *monitor_; }
   Advisor& advisor() { return advisor_; }
 

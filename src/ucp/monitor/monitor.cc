@@ -49,7 +49,7 @@ void fill_endpoint_row(monitor::Row& row, Endpoint& endpoint, const uct::Lane* l
 }  // namespace
 
 Seat::Seat(Worker& worker, Endpoint* endpoint) : worker_(worker), endpoint_(endpoint) {
-  Monitor& shown_to = worker.context().monitor();
+  Monitor& shown_to = endpoint != nullptr ? worker.context().monitor() : worker.context().start_monitor();
   const std::lock_guard held(shown_to.mutex_);
   place_ = shown_to.seats_.size();
   shown_to.seats_.push_back(this);
