@@ -47,6 +47,9 @@ constexpr auto kRemedies = std::to_array<Remedy>({
     {"partition", "Unset UCX_IB_PKEY, or have the subnet manager add the port to the partition."},
     {"registered anew", "Allow userfaultfd in the seccomp profile, on Linux 5.13 or later."},
     {"cannot load", "Install libibverbs, librdmacm and hwloc, or what else the message names."},
+    {"cannot reach worker",
+     "Give the device's network interface an IP address, and let this host's packets to itself through any firewall "
+     "(UDP port 4791 for RoCE)."},
     {"Bad system call", "A seccomp filter kills the process. Have it allow the call, or return an error instead."},
     {"no result within",
      "Check that no firewall drops this host's packets to itself; on a busy host, raise --timeout."},
@@ -60,20 +63,24 @@ struct Outcome {
 
 // Reads to the end, and closes the pipe.
 Words lines_of(const std::array<int, 2>& pipe) {
-  Words lines;
   std::string text;
   std::array<char, 4096> block{};
   close(pipe[1]);
   for (ssize_t count = 0; (count = read(pipe[0], block.data(), block.size())) > 0;) text.append(block.data(), count);
   close(pipe[0]);
-  for (std::string& line : split(text, '\n')) {
-    // Drops "[time] [host:pid] sluice LEVEL " or "sluice: ".
-    constexpr std::string_view kLog = "] sluice ", kTool = "sluice: ";
-    if (const size_t at = line.find(kLog); at != std::string::npos) line.erase(0, at + kLog.size() + sizeof("LEVEL"));
-    if (line.starts_with(kTool)) line.erase(0, kTool.size());
-    if (!line.empty() && std::ranges::count(lines, line) == 0) lines.push_back(line);
-  }
+  Words lines = split(text, '\n');
+  std::erase(lines, "");
   return lines;
+}
+
+// Drops "[time] [host:pid] sluice LEVEL " or "sluice: ", and tells whether that was short of an error.
+bool strip_origin(std::string& line) {
+  constexpr std::string_view kLog = "] sluice ", kTool = "sluice: ";
+  const size_t at = line.find(kLog);
+  const bool is_mild = at != std::string::npos && line.compare(at + kLog.size(), 5, "ERROR") != 0;
+  if (at != std::string::npos) line.erase(0, at + kLog.size() + sizeof("LEVEL"));
+  if (line.starts_with(kTool)) line.erase(0, kTool.size());
+  return is_mild;
 }
 
 class Doctor {
@@ -88,10 +95,8 @@ class Doctor {
     const Outcome settings = isolate([] { read_config(); });
     judge("settings", settings, "no mistakes in UCX_* or ucx.conf");
     if (!settings.succeeded) return EXIT_FAILURE;
-    known_.insert(settings.complaints.begin(), settings.complaints.end());
     const Outcome devices = isolate(list_devices);
     judge("devices", devices, "none is unusable");
-    known_.insert(devices.complaints.begin(), devices.complaints.end());
     for (const std::string& line : devices.results) {
       const Words fields = split(line, '\t');
       if (fields.size() == 1) {
@@ -143,19 +148,22 @@ class Doctor {
   }
 
   void judge(const std::string& subject, Outcome outcome, const char* all_well) {
-    std::erase_if(outcome.complaints, [this](const std::string& line) { return known_.contains(line); });
-    if (outcome.complaints.empty()) {
-      report(outcome.succeeded ? Verdict::kOk : Verdict::kFailed, subject, outcome.succeeded ? all_well : "see above");
-    }
-    // Both sides of a trial tend to meet the same obstacle.
-    const char* previous = nullptr;
-    for (const std::string& line : outcome.complaints) {
-      const auto* remedy =
-          std::ranges::find_if(kRemedies, [&](const Remedy& r) { return line.find(r.symptom) != std::string::npos; });
+    const bool is_trial = subject.find('/') != std::string::npos;
+    Verdict worst = Verdict::kOk;
+    std::set<std::string> said = known_;
+    for (std::string& line : outcome.complaints) {
+      const Verdict verdict = strip_origin(line) || outcome.succeeded ? Verdict::kDegraded : Verdict::kFailed;
+      const auto fits = [&](const Remedy& remedy) { return line.find(remedy.symptom) != std::string::npos; };
+      const auto* remedy = std::ranges::find_if(kRemedies, fits);
       const char* advice = remedy != kRemedies.end() ? remedy->advice : nullptr;
-      if (advice != nullptr && advice == previous && subject != "devices") continue;
-      report(outcome.succeeded ? Verdict::kDegraded : Verdict::kFailed, subject, line, previous = advice);
+      // Both sides of a trial tend to meet the same obstacle, and the first failure brings on the others.
+      if (!said.insert(is_trial && advice != nullptr ? advice : line).second && verdict != Verdict::kFailed) continue;
+      if (known_.contains(line) || worst == Verdict::kFailed) continue;
+      if (!is_trial) known_.insert(line);
+      report(worst = verdict, subject, line, advice);
     }
+    if (!outcome.succeeded && worst != Verdict::kFailed) report(Verdict::kFailed, subject, "it ended with no message");
+    if (outcome.succeeded && worst == Verdict::kOk) report(Verdict::kOk, subject, all_well);
   }
 
   void report(Verdict verdict, const std::string& subject, const std::string& finding, const char* remedy = nullptr) {
