@@ -149,6 +149,7 @@ void Failover::begin_round() {
 
 // False if there is no hope.
 bool Failover::call_peer() {
+  if (!route_ && endpoint_.route() != nullptr) begin_round();  // The user has given the address since.
   bool connected = false;
   for (Attempt& attempt : attempts_) connected = greet(attempt) || connected;
   const auto now = ucs::Clock::now();

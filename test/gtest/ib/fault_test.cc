@@ -4,6 +4,7 @@
 #include <random>
 
 #include "ib/on_fabric.h"
+#include "ucs/util/error.h"
 
 namespace unit_test {
 namespace {

@@ -1,6 +1,8 @@
 // Active messages, through the new calls and the old.
 #include <optional>
 
+#include <algorithm>
+
 #include "support/am_inbox.h"
 
 namespace api_test {
