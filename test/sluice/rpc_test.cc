@@ -178,6 +178,26 @@ TEST_P(Rpc, TakesBulkArgumentsBackInMidTransfer) {
   synchronise();
 }
 
+// On shared memory, a message has arrived once it is sent.
+TEST(SlowHandler, HearsOfACancellationBeforeItsTransferStarts) {
+  Mailbox<int> started, cancelled;
+  Mailbox<Status> written;
+  const auto write_late = [&](Call call) {
+    started.put(1);
+    cancelled.take();
+    std::this_thread::sleep_for(2ms);
+    written.put(call.write(0, "late").wait(kPatience));
+  };
+  const Server server = Server::start("127.0.0.1:0", {{"write", write_late}}, {.settings = {{"TLS", "shm"}}}).value();
+  const Clients clients = Clients::create({.settings = {{"TLS", "shm"}}}).value();
+  std::string output = "....";
+  Future<std::string> reply = clients.get(server.address())->call("write", {}, {.output = output});
+  EXPECT_TRUE(eventually([&] { return (void)reply.wait(1ms), started.size() != 0; }));
+  reply.cancel();
+  cancelled.put(1);
+  EXPECT_TRUE(is(written.take(), UCS_ERR_CANCELED, "stopped waiting"));
+}
+
 TEST_P(Rpc, LeavesRoomForOtherCallsWhileAStreamIsStuck) {
   const std::string request(size_t{1} << 20, 'x');
   client.call("hold", {}, {.context = 1}, nullptr);

@@ -55,6 +55,7 @@ class Loop {
   // All of these need the lock. There is no worker after on_stop().
   Worker& worker() { return *worker_; }
   bool stopping() const { return stopping_; }
+  bool take_turn();
   // When the current turn began.
   Deadline turn_time() const { return turn_time_; }
   void post(Job& job) { jobs_.push_back(&job), end_nap(); }
@@ -89,7 +90,6 @@ class Loop {
 
   void run();
   bool is_time_to_sleep(Lull& lull, bool worked);
-  bool take_turn();
   bool run_jobs();
   void nap();
   void sleep(Deadline deadline);

@@ -5,6 +5,8 @@
 namespace sluice::detail {
 namespace {
 
+constexpr std::chrono::milliseconds kStaleNews{1};
+
 struct TransferSlot final : Slot<void> {
   explicit TransferSlot(std::shared_ptr<Loop> owner) : loop(std::move(owner)) {}
   bool wait_until(Deadline deadline) override { return loop->drive(*this, deadline); }
@@ -32,6 +34,8 @@ Request ServerLoop::post_transfer(ServedCall& call, bool writing, size_t offset,
 Future<> ServerLoop::transfer(ServedCall& call, bool writing, size_t offset, MutableBytes buffer) {
   auto slot = std::make_shared<TransferSlot>(shared_from_this());
   const Guard guard(*this);
+  // After a slow handler a cancellation may be waiting, and an adapter answers a stale key by breaking the connection.
+  if (Clock::now() - turn_time() > kStaleNews) take_turn();
   Connection& connection = *call.connection;
   ++call.transfers;
   if (connection.transfers++ == 0) set_alarm(connection.stalled_at = deadline_after(transfer_timeout_));

@@ -186,25 +186,15 @@ ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t&
   return put_slowly(ep, buffer, count, address, rkey, param);
 }
 
-// One word into mapped memory, on a worker without a lock, needs so few registers that the arguments stay in theirs.
-[[gnu::always_inline]] inline bool may_store_word(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
-                                                  ucp_rkey_h rkey, const ucp_request_param_t* param) {
-  constexpr uint32_t kUnusual =
-      UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE | UCP_OP_ATTR_FIELD_DATATYPE;
-  if (count != sizeof(uint64_t) || rkey == nullptr || !RemoteKey::of(rkey).allows_storing_word(address)) [[unlikely]]
-    return false;
-  if (param == nullptr || has(*param, kUnusual) || buffer == nullptr || ep == nullptr) [[unlikely]]
-    return false;
-  Endpoint& endpoint = Endpoint::of(ep);
-  return endpoint.worker().has_feature_without_lock(UCP_FEATURE_RMA) && endpoint.rma().is_idle();
-}
-
-[[gnu::noinline]] ucs_status_ptr_t any_put(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
-                                           ucp_rkey_h rkey, const ucp_request_param_t* param) {
+[[gnu::always_inline]] inline ucs_status_ptr_t put_short(ucp_ep_h ep, const void* buffer, size_t count,
+                                                         uint64_t address, ucp_rkey_h rkey,
+                                                         const ucp_request_param_t* param) {
   size_t size = 0;
   const auto attempt = [&](const Target& to) __attribute__((always_inline)) {
     if (!to.key.mapped()) return size != 0 && try_put_express(to, ucs::bytes_at(buffer, size));
     if (!to.plainly_open(size, Extent::kWrite)) return false;
+    if (size == sizeof(uint64_t) && to.endpoint.worker().has_feature_without_lock(UCP_FEATURE_RMA))
+      to.endpoint.rma().set_takes_words(true);
     ucs::copy_short(to.place(), ucs::bytes_at(buffer, size));
     return true;
   };
@@ -212,6 +202,11 @@ ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t&
       try_at(ep, UCP_FEATURE_RMA, rkey, address, size, attempt)) [[likely]]
     return nullptr;
   return put_longer(ep, buffer, count, address, rkey, param);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t any_put(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
+                                           ucp_rkey_h rkey, const ucp_request_param_t* param) {
+  return specialised<put_short>(is_bare(ep, UCP_FEATURE_RMA, buffer, param), ep, buffer, count, address, rkey, param);
 }
 
 [[gnu::noinline]] ucs_status_ptr_t get_slowly(ucp_ep_h ep, void* buffer, size_t count, uint64_t address,
@@ -303,31 +298,52 @@ bool is_plain_atomic(const ucp_request_param_t* param) {
   return param != nullptr && (param->op_attr_mask & kTelling) == UCP_OP_ATTR_FIELD_DATATYPE;
 }
 
+// For one that is well formed. Sets `handle` if it is under way.
+[[gnu::always_inline]] inline bool try_atomic_at(ucp_ep_h ep, ucp_rkey_h rkey, const wire::Atomic& atomic,
+                                                 const ucp_request_param_t& param, void*& handle) {
+  const auto attempt = [&](const Target& to) __attribute__((always_inline)) {
+    if (atomic.fetch == 0 || to.key.mapped()) return try_atomic(Target(to), wire::Atomic(atomic), param.reply_buffer);
+    handle = try_asking(
+        to, param, [&]() __attribute__((always_inline)) { return try_fetch_now(to, atomic, param.reply_buffer); });
+    return handle != nullptr;
+  };
+  return try_at(ep, feature_for(atomic), rkey, atomic.address, atomic.size, attempt);
+}
+
 [[gnu::noinline]] ucs_status_ptr_t any_atomic(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,
                                               uint64_t address, ucp_rkey_h rkey, const ucp_request_param_t* param) {
   if (is_plain_atomic(param)) {
     const wire::Atomic atomic = atomic_of(opcode, buffer, count, width_of(*param), address, *param);
-    void* handle = nullptr;
-    const auto attempt = [&](const Target& to) {
-      if (atomic.fetch != 0 && !to.key.mapped()) {
-        handle = try_asking(to, *param, [&] { return try_fetch_now(to, atomic, param->reply_buffer); });
-        return handle != nullptr;
-      }
-      return try_atomic(to, atomic, param->reply_buffer);
-    };
-    if (well_formed(atomic) && try_at(ep, feature_for(atomic), rkey, address, atomic.size, attempt)) return handle;
+    if (void* handle = nullptr; well_formed(atomic) && try_atomic_at(ep, rkey, atomic, *param, handle)) return handle;
   }
   return atomic_slowly(ep, opcode, buffer, count, address, rkey, param);
+}
+
+// The arguments are good.
+[[gnu::noinline]] ucs_status_ptr_t fetch_and_add(ucp_ep_h ep, const void* buffer, uint64_t address, ucp_rkey_h rkey,
+                                                 const ucp_request_param_t* param) {
+  const wire::Atomic atomic{address, ucs::load<uint64_t>(buffer), 0, UCP_ATOMIC_OP_ADD, 8, true};
+  if (void* handle = nullptr; try_atomic_at(ep, rkey, atomic, *param, handle)) return handle;
+  return atomic_slowly(ep, UCP_ATOMIC_OP_ADD, buffer, 1, address, rkey, param);
 }
 
 }  // namespace
 
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                              const ucp_request_param_t* param) {
-  if (!may_store_word(ep, buffer, count, remote_addr, rkey, param)) [[unlikely]]
+  // One word into mapped memory needs so few registers that the arguments stay in theirs.
+  const auto otherwise = [&]() __attribute__((always_inline)) {
     return any_put(ep, buffer, count, remote_addr, rkey, param);
+  };
+  if (count != sizeof(uint64_t) || ep == nullptr) [[unlikely]]
+    return otherwise();
+  RmaOrder& order = Endpoint::of(ep).rma();
+  if (!order.takes_words() || rkey == nullptr || !RemoteKey::of(rkey).allows_storing_word(remote_addr)) [[unlikely]]
+    return otherwise();
+  if (!is_bare(buffer, param)) [[unlikely]]
+    return otherwise();
   ucs::store(RemoteKey::of(rkey).local(remote_addr), ucs::load<uint64_t>(buffer));
-  Endpoint::of(ep).rma().accesses.add(count);
+  ++order.words_taken;
   return nullptr;
 }
 
@@ -357,6 +373,7 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
     if ((!fetch || param->reply_buffer != nullptr) &&
         try_in_place(ep, UCP_FEATURE_AMO64, rkey, remote_addr, 8, Extent::kRead | Extent::kWrite, add)) [[likely]]
       return nullptr;
+    if (fetch && param->reply_buffer != nullptr) return fetch_and_add(ep, buffer, remote_addr, rkey, param);
   }
   return any_atomic(ep, opcode, buffer, count, remote_addr, rkey, param);
 }

@@ -127,7 +127,7 @@ template <uct::Kind kKind>
     case wire::kAnswer:
       return questions_.on_answer(wire::take_status(payload), word);
     case wire::kFault:
-      return rma_.note_fault(report_refusal(wire::take_status(payload)));
+      return note_refusal(rma_, wire::take_status(payload));
     case wire::kAddress:
       return on_address(payload);
     default:

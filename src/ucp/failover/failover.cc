@@ -103,10 +103,7 @@ void Failover::on_record(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   if (const ucs_status_t status = store_put(endpoint_, word, payload); status != UCS_OK) handover_.note_refusal(status);
 }
 
-void Failover::take_refusal(ucs::Bytes caught_up) {
-  const ucs_status_t status = wire::take_status(caught_up);
-  if (status != UCS_OK) endpoint_.rma().note_fault(report_refusal(status));
-}
+void Failover::take_refusal(ucs::Bytes caught_up) { note_refusal(endpoint_.rma(), wire::take_status(caught_up)); }
 
 void Failover::on_failure(Attempt& attempt, ucs_status_t status, std::string_view reason) noexcept {
   endpoint_.fail_if_throws([&] {

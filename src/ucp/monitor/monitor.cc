@@ -35,7 +35,9 @@ void fill_endpoint_row(monitor::Row& row, Endpoint& endpoint, const uct::Lane* l
   row.peer = peek(endpoint.key().peer);
   put(monitor::kSent, endpoint.outbox().sent());
   put(monitor::kReceived, endpoint.received());
-  put(monitor::kAccesses, endpoint.rma().accesses);
+  const Tally& accesses = endpoint.rma().accesses;
+  const uint64_t words = peek(endpoint.rma().words_taken);
+  put(monitor::kAccesses, {peek(accesses.count) + words, peek(accesses.bytes) + words * sizeof(uint64_t)});
   std::ranges::transform(endpoint.outbox().sent_by_class(), row.sent_by_class.begin(), peek<uint32_t>);
   row.figures[monitor::kUnfinished] = peek(endpoint.unfinished_tasks);
   if (lane == nullptr) return;

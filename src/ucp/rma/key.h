@@ -46,9 +46,7 @@ class RemoteKey final : public ucp_rkey {
     const uint64_t offset = address - extent_.base;
     return offset < limit && size <= limit - offset && is_current();
   }
-  bool allows_storing_word(uint64_t address) const {
-    return __builtin_expect(address - extent_.base < word_places_, 1) && is_current();
-  }
+  bool allows_storing_word(uint64_t address) const { return address - extent_.base < word_places_ && is_current(); }
   // Throws an Error that says what is wrong.
   void require(uint64_t address, uint64_t size, uint64_t rights) const;
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <utility>
 
@@ -21,8 +22,14 @@ class RmaOrder {
   enum class Path : uint8_t { kBypass, kRecords };
 
   uint64_t issued() const { return issued_; }
-  void issue() { ++issued_; }
-  void issue_get() { last_get_ = ++issued_; }
+  void issue() {
+    ++issued_;
+    set_takes_words(false);
+  }
+  void issue_get() {
+    issue();
+    last_get_ = issued_;
+  }
   void confirm(uint64_t number) { confirmed_ = std::max(confirmed_, number); }
   bool confirmed_through(uint64_t number) const { return confirmed_ >= number; }
   bool all_confirmed() const { return confirmed_ == issued_; }
@@ -36,7 +43,11 @@ class RmaOrder {
   bool direct_under_way() const { return direct_under_way_ != 0; }
 
   // Nothing is under way, and the lane has not ended.
-  bool is_idle() const { return ((issued_ ^ confirmed_) | mapped_waiting) == 0; }
+  bool is_idle() const { return ((issued_ ^ confirmed_) | mapped_waiting_) == 0; }
+  // Only if it is_idle() and its worker has no lock, which a put of one word then learns with one load. It is atomic
+  // because that put asks before it knows about the lock.
+  bool takes_words() { return std::atomic_ref(takes_words_).load(std::memory_order_relaxed); }
+  void set_takes_words(bool takes) { std::atomic_ref(takes_words_).store(takes, std::memory_order_relaxed); }
 
   // Whether a fence holds an operation back. Ask before each issue(), with the worker's count of fences.
   bool fenced(uint64_t fences, Path path) {
@@ -54,10 +65,16 @@ class RmaOrder {
     return std::exchange(barrier_through_, through) != through;
   }
 
-  Tally accesses;  // Puts, gets and atomics, by any path.
+  Tally accesses;  // Puts, gets and atomics, by any path but the next.
+  uint64_t words_taken = 0;
 
   // Accesses to mapped memory that wait in the outbox. Later ones must not overtake them.
-  size_t mapped_waiting = 0;
+  bool any_mapped_waiting() const { return mapped_waiting_ != 0; }
+  void add_mapped_waiting() {
+    ++mapped_waiting_;
+    set_takes_words(false);
+  }
+  void end_mapped_waiting() { --mapped_waiting_; }
 
   // Records of puts and atomics that get no answer. A peer that closes says how many it has taken.
   uint64_t unanswered_sent = 0;
@@ -77,18 +94,20 @@ class RmaOrder {
   void note_fault(ucs_status_t status) {
     if (fault_ == UCS_OK) fault_ = status;
   }
+  bool has_fault() const { return fault_ != UCS_OK; }
   ucs_status_t take_fault() { return std::exchange(fault_, UCS_OK); }
 
   // The lane has ended, so what is unconfirmed may be lost.
   void abandon(ucs_status_t status, bool writes_in_doubt) {
     if ((writes_in_doubt || !all_confirmed()) && status != UCS_ERR_CANCELED) note_fault(status);
     confirmed_ = issued_;
-    ++mapped_waiting;  // For good.
+    add_mapped_waiting();  // For good.
   }
 
  private:
   uint64_t issued_ = 0;
   uint64_t confirmed_ = 0;
+  uint64_t mapped_waiting_ = 0;
   uint64_t last_get_ = 0;
   uint64_t fences_seen_ = 0;
   uint64_t before_fence_ = 0;
@@ -99,6 +118,7 @@ class RmaOrder {
   uint64_t direct_under_way_ = 0;
   uint64_t barrier_through_ = 0;
   ucs_status_t fault_ = UCS_OK;
+  bool takes_words_ = false;
 };
 
 }  // namespace ucp

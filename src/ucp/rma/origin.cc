@@ -36,14 +36,14 @@ class InPlace final : public Operation {
  public:
   InPlace(Endpoint& endpoint, const Target& target, Access access)
       : Operation(endpoint), key_(target.key), address_(target.address), access_(access) {
-    ++endpoint.rma().mapped_waiting;
+    endpoint.rma().add_mapped_waiting();
   }
-  ~InPlace() override { --endpoint().rma().mapped_waiting; }
+  ~InPlace() override { endpoint().rma().end_mapped_waiting(); }
 
   ucs_status_t advance(uct::Lane& /*lane*/) override {
     const ucs_status_t status = key_.check(address_, 0, 0);
     if (status == UCS_OK) access_(key_.local(address_));
-    if (status != UCS_OK && !observed()) endpoint().rma().note_fault(report_refusal(status));
+    if (!observed()) note_refusal(endpoint().rma(), status);
     return status;
   }
 
@@ -189,14 +189,6 @@ class Marker final : public Operation {
   ucs_status_t advance(uct::Lane& /*lane*/) override { return UCS_OK; }
 };
 
-// The lane, if a record for this access may go out now.
-uct::Lane* lane_for(const Target& target, size_t size, uint64_t rights, Path path = Path::kRecords) {
-  Endpoint& endpoint = target.endpoint;
-  const bool clear = !target.key.mapped() && target.key.check(target.address, size, rights) == UCS_OK &&
-                     !endpoint.rma().fenced(endpoint.worker().fences(), path);
-  return clear ? endpoint.outbox().free_lane() : nullptr;
-}
-
 // Checks the access, and puts a barrier in line if a fence calls for one.
 void prepare(const Target& target, size_t size, uint64_t rights, bool direct) {
   target.key.require(target.address, size, rights);
@@ -236,7 +228,7 @@ bool try_put(const Target& to, ucs::Bytes data) {
     return true;
   }
   const bool direct = to.is_direct();
-  uct::Lane* lane = lane_for(to, data.size(), Extent::kWrite, direct ? Path::kBypass : Path::kRecords);
+  uct::Lane* lane = to.free_lane(data.size(), Extent::kWrite, direct ? Path::kBypass : Path::kRecords);
   if (lane == nullptr || data.size() >= to.endpoint.outbox().protocols().far_access_from() ||
       data.size() > longest_put(*lane)) {
     return false;
@@ -276,24 +268,19 @@ bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result) {
     perform(atomic, to.place(), result);
     return true;
   }
-  uct::Lane* lane = atomic.fetch == 0 ? lane_for(to, atomic.size, rights_for(atomic)) : nullptr;
+  uct::Lane* lane = atomic.fetch == 0 ? to.free_lane(atomic.size, rights_for(atomic)) : nullptr;
   if (lane == nullptr || !send_unanswered(to.endpoint, *lane, to.key.token(), atomic)) return false;
   to.endpoint.rma().issue();
   return true;
 }
 
-// The record leaves first, so that the bookkeeping overlaps the round trip.
-Task* try_fetch_now(const Target& from, const wire::Atomic& atomic, void* result) {
-  Endpoint& endpoint = from.endpoint;
-  uct::Lane* lane = lane_for(from, atomic.size, rights_for(atomic));
-  if (lane == nullptr || !endpoint.worker().pool().has_spare(sizeof(Atomic)) ||
-      !lane->send(wire::kAtomic, from.key.token(), ucs::bytes_of(atomic))) {
-    return nullptr;
-  }
+bool can_await_fetched(Endpoint& endpoint) { return endpoint.worker().pool().has_spare(sizeof(Atomic)); }
+
+Task& await_fetched(Endpoint& endpoint, uint64_t token, const wire::Atomic& atomic, void* result) {
   endpoint.rma().issue();
-  auto& fetch = Task::make<Atomic>(endpoint, from.key.token(), atomic, result);
+  auto& fetch = Task::make<Atomic>(endpoint, token, atomic, result);
   endpoint.questions().add(fetch);
-  return &fetch;
+  return fetch;
 }
 
 Operation& make_put(const Target& to, ucs::Bytes data) {

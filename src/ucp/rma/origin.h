@@ -24,10 +24,18 @@ struct Target {
   bool open_in_place(size_t size, uint64_t rights) const {
     if (!key.mapped() || key.check(address, size, rights) != UCS_OK || endpoint.status() != UCS_OK) return false;
     RmaOrder& order = endpoint.rma();
-    return order.mapped_waiting == 0 && !order.fenced(endpoint.worker().fences(), RmaOrder::Path::kBypass);
+    return !order.any_mapped_waiting() && !order.fenced(endpoint.worker().fences(), RmaOrder::Path::kBypass);
   }
 
   std::byte* place() const { return key.local(address); }
+
+  // The lane, if a record for it may go out now.
+  [[gnu::always_inline]] uct::Lane* free_lane(size_t size, uint64_t rights,
+                                              RmaOrder::Path path = RmaOrder::Path::kRecords) const {
+    const bool clear = !key.mapped() && key.extent().check(address, size, rights) == UCS_OK &&
+                       !endpoint.rma().fenced(endpoint.worker().fences(), path);
+    return clear ? endpoint.outbox().free_lane() : nullptr;
+  }
 
   // Whether the lane should reach it without the target's processor.
   bool is_direct() const {
@@ -115,8 +123,17 @@ bool try_atomic(const Target& to, const wire::Atomic& atomic, void* result);
 
 // Sends a get of memory that is not mapped, if that can be done the express way. The result is under way.
 Task* try_get_express(const Target& from, std::span<std::byte> into);
-// The same for an atomic that fetches, by any way that takes it at once.
-Task* try_fetch_now(const Target& from, const wire::Atomic& atomic, void* result);
+
+bool can_await_fetched(Endpoint& endpoint);
+Task& await_fetched(Endpoint& endpoint, uint64_t token, const wire::Atomic& atomic, void* result);
+// Sends an atomic that fetches, if the lane takes it at once. The record leaves first, so that the bookkeeping overlaps
+// the round trip.
+[[gnu::always_inline]] inline Task* try_fetch_now(const Target& from, const wire::Atomic& atomic, void* result) {
+  uct::Lane* lane = from.free_lane(atomic.size, rights_for(atomic));
+  const bool sent = lane != nullptr && can_await_fetched(from.endpoint) &&
+                    lane->send(wire::kAtomic, from.key.token(), ucs::bytes_of(atomic));
+  return sent ? &await_fetched(from.endpoint, from.key.token(), atomic, result) : nullptr;
+}
 
 Operation& make_put(const Target& to, ucs::Bytes data);
 Operation& make_get(const Target& from, std::span<std::byte> into);

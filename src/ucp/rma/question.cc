@@ -4,13 +4,22 @@
 #include "ucs/log/log.h"
 
 namespace ucp {
+namespace {
+
+void log_refusal(ucs_status_t status) {
+  ucs::log::error("the target refused a put, get or atomic: {}",
+                  status == UCS_ERR_REJECTED ? "the region's protection does not allow it"
+                                             : "its key is stale or another worker's, or it is out of bounds");
+}
+
+}  // namespace
 
 Question::Question(Endpoint& endpoint) : Operation(endpoint), sequence_(endpoint.rma().issued()) {}
 
 void Question::on_answer(ucs_status_t status, uint64_t /*value*/) {
   Endpoint& origin = endpoint();
   origin.rma().confirm(sequence_);
-  if (status != UCS_OK) report_refusal(status);
+  if (status != UCS_OK) log_refusal(status);
   if (!observed()) origin.rma().note_fault(status);
   const bool held_the_line = ucs::Link<Operation>::is_linked();
   finish(status);
@@ -38,10 +47,9 @@ size_t send_bulk(uct::Lane& lane, wire::Flow flow, ucs::Bytes bytes) {
   return sent;
 }
 
-ucs_status_t report_refusal(ucs_status_t status) {
-  return ucs::fail(status, "the target refused a put, get or atomic: {}",
-                   status == UCS_ERR_REJECTED ? "the region's protection does not allow it"
-                                              : "its key is stale or another worker's, or it is out of bounds");
+void note_refusal(RmaOrder& order, ucs_status_t status) {
+  if (status != UCS_OK && !order.has_fault()) log_refusal(status);
+  order.note_fault(status);
 }
 
 }  // namespace ucp

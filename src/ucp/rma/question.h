@@ -3,6 +3,7 @@
 
 #include "ucp/core/task.h"
 #include "ucp/proto/debts.h"
+#include "ucp/rma/order.h"
 
 namespace ucp {
 
@@ -86,7 +87,7 @@ class Questions {
 // Sends as much of a long put, or of a get's answer, as the lane will take, and tells how much that was.
 size_t send_bulk(uct::Lane& lane, wire::Flow flow, ucs::Bytes bytes);
 
-// Logs the target's refusal of an access, and returns its status.
-ucs_status_t report_refusal(ucs_status_t status);
+// Keeps the target's refusal of an access for the next flush. Only the first is logged, as a put may be many records.
+void note_refusal(RmaOrder& order, ucs_status_t status);
 
 }  // namespace ucp

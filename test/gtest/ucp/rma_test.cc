@@ -211,6 +211,29 @@ TEST_P(Rma, FenceOrdersPutsOfDifferentSizes) {
   }
 }
 
+// A word goes a short way of its own once an endpoint has taken one, and that way too must heed fences and bounds.
+TEST_P(Rma, WordsStayBehindAFenceAndInsideTheirRegion) {
+  const Window flags(pair_, allocation(16));
+  const Bytes source = pattern(5000);
+  for (uint64_t word = 1; word <= 3; ++word) put(pair_.ep, word, flags.address(), flags.key).finish();
+  const Op written = put(pair_.ep, source, base_, window_.key);
+  ASSERT_EQ(ucp_worker_fence(pair_.sender), UCS_OK);
+  const uint64_t done = 4;
+  const Op flagged = put(pair_.ep, done, flags.address(), flags.key);
+  if (flags.word() == done) {
+    EXPECT_TRUE(same(window_.bytes().first(source.size()), source));
+  }
+  written.finish();
+  flagged.finish();
+  flush(pair_.ep).finish();
+  EXPECT_EQ(flags.word(), done);
+
+  const StderrCapture quiet;
+  const uint64_t last = flags.address() + flags.attr.length - sizeof done;
+  for (int i = 0; i < 2; ++i) put(pair_.ep, done, last, flags.key).finish();
+  EXPECT_EQ(put(pair_.ep, done, last + 1, flags.key).wait(), UCS_ERR_INVALID_ADDR);
+}
+
 TEST_P(Rma, PutIsVisibleBeforeALaterSendIsDelivered) {
   AmInbox inbox(pair_.receiver, 1);
   for (const size_t size : {size_t{8}, size_t{5000}, kMiB}) {
