@@ -130,7 +130,7 @@ class [[nodiscard]] BasicRequest {
       posting_ = worker.tag_posting;
       worker.hold();
     } else {
-      received_ = {worker.tag_info.sender_tag, worker.tag_info.length};
+      received_ = worker.tag_info;
     }
   }
 
@@ -153,18 +153,17 @@ class [[nodiscard]] BasicRequest {
 
   [[gnu::always_inline]] bool poll() {
     ucs_status_t status = UCS_OK;
-    [[maybe_unused]] ucp_tag_recv_info_t info;
     if constexpr (std::is_void_v<T>) {
       status = ucp_request_check_status(state_);
     } else if (posting_.kind() == detail::Kind::kTagReceive) [[likely]] {
-      status = ucp_tag_recv_request_test(state_, &info);
+      status = ucp_tag_recv_request_test(state_, &received_);
     } else {
-      info.sender_tag = 0;
-      status = ucp_stream_recv_request_test(state_, &info.length);
+      received_.sender_tag = 0;
+      status = ucp_stream_recv_request_test(state_, &received_.length);
     }
-    if (status != UCS_OK) return status != UCS_INPROGRESS && (finish(status), true);
+    if (status != UCS_OK) [[unlikely]]
+      return status != UCS_INPROGRESS && (finish(status), true);
     finish(UCS_OK);
-    if constexpr (!std::is_void_v<T>) received_ = {info.sender_tag, info.length};
     return true;
   }
 
@@ -185,7 +184,7 @@ class [[nodiscard]] BasicRequest {
     if constexpr (std::is_void_v<T>) {
       return {};
     } else {
-      return received_;
+      return Received{received_.sender_tag, received_.length};
     }
   }
 
@@ -198,7 +197,7 @@ class [[nodiscard]] BasicRequest {
 
   ucs_status_ptr_t state_ = nullptr;  // The request while it is pending, and then its status.
   detail::Posting posting_;           // Its owner is held while it is pending.
-  [[no_unique_address]] std::conditional_t<std::is_void_v<T>, detail::Nothing, Received> received_{};
+  [[no_unique_address]] std::conditional_t<std::is_void_v<T>, detail::Nothing, ucp_tag_recv_info_t> received_{};
 };
 
 using Request = BasicRequest<void>;

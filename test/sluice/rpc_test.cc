@@ -108,6 +108,10 @@ TEST_P(Rpc, NamesTheCauseOfEachFailure) {
   client.call("hold", {}, {}, note());
   held.take().fail({UCS_ERR_NO_ELEM, "no such block"});
   EXPECT_TRUE(is(replies.take(), UCS_ERR_NO_ELEM, "no such block"));
+  client.call("hold", {}, {}, note());
+  held.take().fail({});
+  EXPECT_TRUE(is(replies.take(), UCS_ERR_IO_ERROR, "is no error"));
+  EXPECT_TRUE(is(Clients::create({.timeout = 0s}), UCS_ERR_INVALID_PARAM, "kForever"));
   EXPECT_TRUE(is(clients->get("nowhere"), UCS_ERR_INVALID_ADDR));
   EXPECT_TRUE(is(Clients::create({.threads = 0}), UCS_ERR_INVALID_PARAM, "threads"));
   EXPECT_TRUE(is(Server::start(server->address(), {}), UCS_ERR_BUSY, "in use"));

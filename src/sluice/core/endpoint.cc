@@ -109,7 +109,7 @@ Receive Endpoint::read_stream(MutableBytes buffer, uint32_t flags) {
   size_t size = 0;
   Receive request(ucp_stream_recv_nbx(core_->handle, buffer.data(), buffer.size(), &size, &params), *core_,
                   detail::Kind::kStreamReceive);
-  request.received_.size = size;
+  request.received_.length = size;
   return request;
 }
 

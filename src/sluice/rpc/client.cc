@@ -34,6 +34,7 @@ class ClientCache {
  public:
   explicit ClientCache(rpc::ClientOptions options) : options_(std::move(options)) {
     check_pool(options_.threads, options_.spin);
+    if (options_.timeout <= Duration::zero()) fail(UCS_ERR_INVALID_PARAM, "timeout must be positive; kForever is none");
     if (!options_.streaming) options_.streaming = streaming_by_default();
     context_ = std::make_shared<Context>(make_rpc_context(options_.settings));
   }

@@ -52,7 +52,8 @@ void Call::reply(Bytes response) {
 }
 
 void Call::fail(const Status& error) {
-  if (error.code() >= UCS_OK || error.code() < UCS_ERR_LAST) return fail({UCS_ERR_IO_ERROR, error.message()});
+  if (error.code() >= UCS_OK || error.code() < UCS_ERR_LAST)
+    return fail({UCS_ERR_IO_ERROR, "the handler failed the call with a status that is no error: " + error.message()});
   if (call_ != nullptr) std::exchange(loop_, nullptr)->answer(*std::exchange(call_, nullptr), error, {});
 }
 
