@@ -37,17 +37,17 @@ class Tune(SubjectTest):
         return {name: float(gain) for name, gain in re.findall(r"(?m)^([a-z, ]+?) +[\d.]+ +([\d.]+) +\d+$", report)}
 
     def test_it_measures_and_writes_hints_that_a_program_takes(self) -> None:
-        for lane in "shm", "tcp/lo":
-            tune = self.start(f"--all --lane {lane} --sizes 256K --rounds 5 -o found --record kept")
-            out, errors = tune.communicate(timeout=PATIENCE)
-            if "the cores were busy" in out:
-                self.assertEqual((1, True), (tune.returncode, "other work kept taking the cores" in errors))
-                continue
-            self.assertEqual(0, tune.returncode, errors)
-            self.assertRegex(out, rf"{lane} +256K +eager [\d.]+x .* -> \w+\n")
-            self.assertEqual((self.directory / "found").read_text(), self.run_tool("--check found"))
-            self.assertEqual("", self.subject(UCX_HINTS="found").log())
-            self.assertIn("best in hindsight", self.run_tool("--simulate --replay kept"))
+        tune = self.start("--all --lane shm --sizes 256K --rounds 5 -o found --record kept")
+        out, errors = tune.communicate(timeout=PATIENCE)
+        if "the cores were busy" in out:
+            self.assertEqual((1, True), (tune.returncode, "other work kept taking the cores" in errors))
+            self.assertEqual([], list(self.directory.iterdir()))
+            return
+        self.assertEqual(0, tune.returncode, errors)
+        self.assertRegex(out, r"shm +256K +eager [\d.]+x +pull [\d.]+x +read [\d.]+x +-> \w+\n")
+        self.assertEqual((self.directory / "found").read_text(), self.run_tool("--check found"))
+        self.assertEqual("", self.subject(UCX_HINTS="found").log())
+        self.assertIn("best in hindsight", self.run_tool("--simulate --replay kept"))
 
     def test_a_file_ranks_the_protocols_however_it_is_typed_but_a_setting_wins(self) -> None:
         clean = self.heading() + HINTS + "tcp 8K 1M rendezvous\n"

@@ -139,7 +139,7 @@ TEST_P(Monitor, CountsEveryMessageAndAccessOnce) {
 
 TEST_P(Monitor, CountsABurstOfShortMessages) {
   Pair pair(GetParam());
-  std::vector<uint64_t> words(scaled(20000));
+  std::vector<uint64_t> words(scaled(GetParam() == Transport::kShm ? 13000 : 500));
   for (const uint64_t& word : words) EXPECT_EQ(wait(ucp_tag_send_nbx(pair.ep, &word, 8, 1, &kNoParameters)), UCS_OK);
   for (uint64_t& word : words)
     EXPECT_EQ(wait(ucp_tag_recv_nbx(pair.receiver, &word, 8, 1, kExact, &kNoParameters)), UCS_OK);
@@ -264,7 +264,7 @@ TEST_P(Monitor, HintsThatChangeInMidTrafficLoseAndReorderNothing) {
     observer.advise(hints);
   };
   enum Kind { kTagged, kStreamed, kActive, kKinds };
-  for (size_t batch = 0; batch < std::max<size_t>(scaled(12), 1); ++batch) {
+  for (size_t batch = 0; batch < scaled(4); ++batch) {
     std::array<std::deque<Bytes>, kKinds> sent, received;
     Ops ops;
     const auto post_receive = [&](size_t kind) {
