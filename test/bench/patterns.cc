@@ -31,6 +31,7 @@ enum class Pattern {
   kLatency,     // Half a round trip, or one access and its flush.
   kRate,        // A window of operations, and then a reply or a flush.
   kBoth,        // A window each way at once.
+  kExchange,    // One message each way at once.
   kUnexpected,  // A window that arrives before its receives.
   kFanIn,       // A window from each of three senders.
 };
@@ -187,7 +188,9 @@ class Traffic : Rank {
     for (const size_t size : job.sizes) {
       barrier();
       size_ = size;
-      window_ = job.pattern == Pattern::kLatency ? 1 : std::clamp<size_t>(kWindowBytes / size, 1, kWindowMessages);
+      window_ = job.pattern == Pattern::kLatency || job.pattern == Pattern::kExchange
+                    ? 1
+                    : std::clamp<size_t>(kWindowBytes / size, 1, kWindowMessages);
       slot_of_next_ = 0;
       if (kWay == Way::kGet && rank == 0) std::memset(region_, kFilling, window_ * size);
       const double nanoseconds = time_a_round();
@@ -261,7 +264,7 @@ class Traffic : Rank {
       receive_windows();
       if (!sends) send_window();
       wait_for_all();
-    } else if (job.pattern == Pattern::kBoth) {
+    } else if (job.pattern == Pattern::kBoth || job.pattern == Pattern::kExchange) {
       receive_windows([this] { send_window(); });
     } else if (sends) {
       send_window();
@@ -441,6 +444,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, Pattern> patterns{{"latency", Pattern::kLatency},
                                                 {"rate", Pattern::kRate},
                                                 {"both", Pattern::kBoth},
+                                                {"exchange", Pattern::kExchange},
                                                 {"unexpected", Pattern::kUnexpected},
                                                 {"fan-in", Pattern::kFanIn}};
   require(argc > 3 && ways.contains(argv[1]) && patterns.contains(argv[2]), "reading the way and the pattern");

@@ -131,24 +131,29 @@ class Send final : public Operation {
   }
 
   ucs_status_t send_offer(uct::Lane& lane, bool push) {
-    const size_t size = sizeof(wire::Offer) + envelope_.header.size();
-    std::byte* record = lane.reserve(size);
-    if (record == nullptr) return UCS_ERR_NO_RESOURCE;
     wire::Offer offer{body_.size(), 0, 0, body_.is_generic() ? wire::Offer::kPieces : uint32_t{0}};
     holds_line_ = push && envelope_.kind == wire::kAm &&
                   body_.size() > std::min(wire::kLongestPushedAm, endpoint().worker().settings().max_unexpected);
     if (holds_line_) offer.flags |= wire::Offer::kEager;
-    if (push && !holds_line_) {
-      stage_ = Stage::kPushing;
-      offer.flags |= wire::Offer::kPush;
+    if (push && !holds_line_) offer.flags |= wire::Offer::kPush;
+    const bool body_follows = (offer.flags & wire::Offer::kPush) != 0;
+    const wire::Kind kind = wire::offer_for(envelope_.kind);
+    if (body_follows && envelope_.header.empty()) {
+      if (!lane.send_ahead(kind, envelope_.word, ucs::bytes_of(offer))) return UCS_ERR_NO_RESOURCE;
     } else {
-      show_body(lane, offer);
-      open_offer();
-      offer.id = id_;
+      const size_t size = sizeof offer + envelope_.header.size();
+      std::byte* record = lane.reserve(size);
+      if (record == nullptr) return UCS_ERR_NO_RESOURCE;
+      if (!body_follows) {
+        show_body(lane, offer);
+        open_offer();
+        offer.id = id_;
+      }
+      ucs::store(record, offer);
+      ucs::copy(record + sizeof offer, envelope_.header);
+      lane.commit(kind, envelope_.word, size);
     }
-    ucs::store(record, offer);
-    ucs::copy(record + sizeof offer, envelope_.header);
-    lane.commit(wire::offer_for(envelope_.kind), envelope_.word, size);
+    if (body_follows) stage_ = Stage::kPushing;
     endpoint().outbox().count_sent(envelope_.header.size() + body_.size());
     return stage_ == Stage::kPushing ? send_data(lane) : UCS_INPROGRESS;
   }

@@ -39,7 +39,7 @@ class Pool : Pinned {
   [[gnu::always_inline]] void release(void* block, size_t size) {
     if (size <= kLargest) {
       Stock& stock = stocks_[order_of(size) - kSmallestOrder];
-      if (stock.count * footprint(size) < kStockBytes) {
+      if (stock.count < kStockBlocks || stock.count * footprint(size) < kStockBytes) {
         stock.top = new (block) Spare{stock.top};
         ++stock.count;
         mark_unusable(stock.top + 1, footprint(size) - sizeof(Spare));
@@ -53,7 +53,9 @@ class Pool : Pinned {
   static constexpr unsigned kSmallestOrder = 6;
   static constexpr unsigned kLargestOrder = 17;
   static constexpr size_t kLargest = size_t{1} << kLargestOrder;
+  // Each size keeps whichever is more.
   static constexpr size_t kStockBytes = size_t{2} << 20;
+  static constexpr size_t kStockBlocks = 64;
 
   struct Spare {
     Spare* next;
