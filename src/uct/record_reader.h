@@ -44,7 +44,7 @@ class RecordReader {
   }
 
   // Where the stream's next bytes belong, or empty. Those that are received there cost read() no copy.
-  // LaneOwner::end_landing must follow if there is bulk_to_come().
+  // LaneOwner::end_landing must follow if it is not empty and there is bulk_to_come().
   std::span<std::byte> destination(LaneOwner& owner) const {
     if (partial_) return {&partial_[header_.size - missing_], missing_};
     const std::span<std::byte> landing = bulk_to_come() != 0 ? owner.landing(header_.word) : std::span<std::byte>();

@@ -16,14 +16,14 @@ std::string row(std::string_view label, const Value& value) {
   return fmt::format("# {:>20}: {}\n", label, value);
 }
 
-std::string_view message_protocol(const uct::LaneTraits& lane, const ProtocolTable& table, size_t size) {
-  const Protocol protocol = table.for_message(size, 0, Demand::kAny);
+std::string_view message_protocol(const uct::LaneTraits& lane, const ProtocolTable& table, size_t size, Demand demand) {
+  const Protocol protocol = table.for_message(size, 0, demand);
   if (protocol != Protocol::kRendezvous) return protocol == Protocol::kWhole ? "one record" : "eager fragments";
   if (lane.direct) return "rendezvous, RDMA read";
   return lane.reads && !table.pulls(size, lane).value_or(false) ? "rendezvous, direct copy" : "rendezvous";
 }
 
-std::string message_protocols(const uct::LaneTraits& lane, const ProtocolTable& table) {
+std::string message_protocols(const uct::LaneTraits& lane, const ProtocolTable& table, Demand demand = Demand::kAny) {
   std::vector<size_t> starts{0, lane.max_record + 1};
   if (table.rendezvous_from() != ucs::kSizeInf) starts.push_back(table.rendezvous_from());
   for (size_t each = 0; each < ucs::hints::kClasses; ++each) starts.push_back(ucs::hints::over(each) + 1);
@@ -31,7 +31,7 @@ std::string message_protocols(const uct::LaneTraits& lane, const ProtocolTable& 
   std::string text;
   std::string_view last;
   for (const size_t start : starts) {
-    const std::string_view protocol = message_protocol(lane, table, start);
+    const std::string_view protocol = message_protocol(lane, table, start, demand);
     if (std::exchange(last, protocol) != protocol) text += fmt::format("{}..<{}>..", start, protocol);
   }
   return text + "(inf)";
@@ -76,7 +76,8 @@ std::string describe(Endpoint& endpoint) {
   ProtocolTable table(*lane, endpoint.worker().settings());
   table.heed(endpoint.worker().context().advisor(), *lane);
   text += row("lane[0]", fmt::format("{}/{}", lane->transport, lane->device));
-  for (const char* call : {"tag_send", "am_send", "stream_send"}) text += row(call, message_protocols(*lane, table));
+  for (const char* call : {"tag_send", "am_send"}) text += row(call, message_protocols(*lane, table));
+  text += row("stream_send", message_protocols(*lane, table, Demand::kAnyOrSlices));
   text += row("put, get", access_protocols(*lane, table)) + row("atomics", "<records>");
   if (lane->same_host) text += row("allocated regions", "<mapped: loads, stores and atomic instructions>");
   return text + "#\n";

@@ -87,7 +87,7 @@ template <uct::Kind kKind>
 [[gnu::noinline]] void Endpoint::dispatch(uct::Kind kind, uint64_t word, ucs::Bytes payload) {
   switch (kind) {
     case wire::kStream:
-      received_.add(payload.size());
+      received_.add(word == 0 ? 1 : 0, payload.size());
       return feed_stream().on_whole(*this, payload);
     case wire::kTagSync:
       return on_sync_message(*this, word, payload);

@@ -98,7 +98,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   void resubmit(Operation& operation);
   void resubmit_last(Operation& operation);
 
-  // While a put is moving outside the lane's order of records, later operations wait for it.
+  // While a put or a long eager active message moves outside the lane's order of records, later operations wait for it.
   void hold();
   void end_hold();
 

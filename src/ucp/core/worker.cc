@@ -255,7 +255,7 @@ bool Worker::work_comes_soon() {
         ++looks;
       }
     }
-    if (lookout_ != nullptr && lookout_->rings()) return true;
+    if ((duties_ & watched_duty_) != 0 && lookout_->rings()) return true;  // Without lanes, nobody answers it.
     if (!reactor_.ready()) return false;
     reactor_.keep_polling(0);
     return true;

@@ -13,6 +13,8 @@ namespace ucp {
 class CopyTuner {
  public:
   bool prefers_records() const { return contest_.way() == 1; }
+  // False for a long round after give_up_records().
+  bool trusts_records() const { return trusts_records_; }
 
   // For a transfer that has just ended. Time spent behind an earlier one is not its own.
   void count(bool by_records, size_t bytes, ucs::Clock::time_point began) {
@@ -31,6 +33,7 @@ class CopyTuner {
   // Records need the peer's progress, and it has been found wanting: back to the kernel, for a long round.
   void give_up_records() {
     contest_ = {};
+    trusts_records_ = false;
     begin_round();
   }
 
@@ -41,6 +44,7 @@ class CopyTuner {
 
   void end_round(float cost) {
     contest_.end_round(cost);
+    trusts_records_ = true;
     begin_round();
   }
   void begin_round() {
@@ -50,6 +54,7 @@ class CopyTuner {
   }
 
   ucs::Contest<2> contest_;
+  bool trusts_records_ = true;
   size_t round_bytes_ = kTrialBytes;
   size_t cold_bytes_ = size_t{6} << 20;  // The first through a ring pay for its pages, and are not timed.
   size_t bytes_ = 0;

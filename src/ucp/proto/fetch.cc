@@ -58,7 +58,9 @@ void Fetch::bring(uct::Lane& lane) {
   }
   if (received_ == 0 && has_choice(lane)) {
     outbox.heed_hints();
-    const std::optional<bool> pulls = outbox.protocols().pulls(left(), lane.traits(), endpoint().has_offers());
+    std::optional<bool> pulls = outbox.protocols().pulls(left(), lane.traits());
+    // With traffic both ways, each side would be timing the other's choice, and neither is free to help with a read.
+    if (!pulls && endpoint().has_offers() && endpoint().fetches().tuner().trusts_records()) pulls = true;
     timed_ = !pulls;
     by_records_ = pulls.value_or(endpoint().fetches().tuner().prefers_records());
     if (timed_) began_ = ucs::Clock::now();

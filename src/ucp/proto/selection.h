@@ -11,11 +11,13 @@ namespace ucp {
 
 enum class Protocol : uint8_t {
   kWhole,       // One record.
+  kSlices,      // Several records, which a stream's receiver need not put together.
   kPush,        // An offer, and the body right behind it.
   kRendezvous,  // An offer; the body moves once the receiver has a place for it.
 };
 
-enum class Demand : uint8_t { kAny, kEager, kRendezvous };
+// kAnyOrSlices is for a stream's contiguous bytes.
+enum class Demand : uint8_t { kAny, kAnyOrSlices, kEager, kRendezvous };
 
 class ProtocolTable {
  public:
@@ -25,6 +27,7 @@ class ProtocolTable {
     const size_t chosen = lane.same_host ? settings.rndv_thresh_intra : settings.rndv_thresh_inter;
     rendezvous_from_ = chosen == ucs::kSizeAuto ? lane.eager_limit + 1 : chosen;
     user_chose_ = chosen != ucs::kSizeAuto;
+    if (lane.reads && !user_chose_) most_sliced_ = kMostSliced;
   }
 
   // Takes in the hints if they have changed, or the lane has learnt its device, and tells whether it did.
@@ -41,24 +44,17 @@ class ProtocolTable {
 
   // `prefix` is what must share a record with the body.
   Protocol for_message(size_t body, size_t prefix, Demand demand) const {
-    if (demand == Demand::kRendezvous || (demand == Demand::kAny && prefers_rendezvous(body))) {
+    if (demand == Demand::kAnyOrSlices && body >= rendezvous_from_ && body <= most_sliced_) return Protocol::kSlices;
+    if (demand == Demand::kRendezvous || (demand != Demand::kEager && prefers_rendezvous(body))) {
       return Protocol::kRendezvous;
     }
     return body <= max_record_ - prefix ? Protocol::kWhole : Protocol::kPush;
   }
 
-  // Whether that many bytes of a stream go as several whole records, which a stream's receiver need not put together.
-  // It takes its rendezvous one at a time, so only beyond this size is the wait for each worth it.
-  bool slices(size_t body) const {
-    return body >= rendezvous_from_ && body <= kMostSliced && !user_chose_ && far_access_from_ != SIZE_MAX;
-  }
-
   // Whether the body of a rendezvous is to come in records instead of being read. Nothing: time both.
-  std::optional<bool> pulls(size_t body, const uct::LaneTraits& lane, bool both_ways = false) const {
+  std::optional<bool> pulls(size_t body, const uct::LaneTraits& lane) const {
     if (covers(hinted_.pull, body)) return true;
     if (covers(hinted_.read, body) || body <= lane.eager_limit) return false;
-    // Two sides that timed their own choices would each be timing the other's, and neither can help with a read.
-    if (both_ways) return true;
     return std::nullopt;
   }
 
@@ -78,7 +74,7 @@ class ProtocolTable {
  private:
   // Smaller ones fit a ring, and so leave at once whatever the target is doing.
   static constexpr size_t kLeastFarAccess = size_t{128} << 10;
-
+  // A stream takes its rendezvous one at a time, so only beyond this size is the wait for each worth it.
   static constexpr size_t kMostSliced = size_t{256} << 10;
 
   static bool covers(uint16_t classes, size_t size) {
@@ -90,6 +86,7 @@ class ProtocolTable {
 
   size_t max_record_ = 0;
   size_t rendezvous_from_ = 0;
+  size_t most_sliced_ = 0;
   size_t far_access_from_ = SIZE_MAX;
   ucs::hints::Ranking hinted_;
   const char* device_ = nullptr;

@@ -48,15 +48,10 @@ class Send final : public Operation {
     if (stage_ != Stage::kNew) return send_data(lane);
     Outbox& outbox = endpoint().outbox();
     if (envelope_.kind == wire::kAm && (outbox.pressure() & wire::kHoldAms) != 0) return UCS_ERR_BUSY;
-    if (envelope_.kind == wire::kStream && outbox.pressure() == 0 && body_.is_contiguous() &&
-        outbox.protocols().slices(body_.size())) {
-      if (!outbox.spend_on_eager(body_.size())) return UCS_ERR_BUSY;
-      stage_ = Stage::kSlicing;
-      return send_slices(lane);
-    }
     const Protocol protocol = choose();
     if (protocol == Protocol::kRendezvous && cancelled_) return UCS_ERR_CANCELED;
     if (protocol != Protocol::kRendezvous && !outbox.spend_on_eager(body_.size())) return UCS_ERR_BUSY;
+    if (protocol == Protocol::kSlices) return send_slices(lane);
     return protocol == Protocol::kWhole ? send_whole(lane) : send_offer(lane, protocol == Protocol::kPush);
   }
 
@@ -92,8 +87,10 @@ class Send final : public Operation {
   Protocol choose() const {
     Outbox& outbox = endpoint().outbox();
     const bool throttled = envelope_.kind != wire::kAm && (outbox.pressure() & wire::kOfferOnly) != 0;
+    const Demand demand =
+        envelope_.kind == wire::kStream && body_.is_contiguous() ? Demand::kAnyOrSlices : envelope_.demand;
     const Protocol protocol =
-        outbox.protocols().for_message(body_.size(), prefix(), throttled ? Demand::kRendezvous : envelope_.demand);
+        outbox.protocols().for_message(body_.size(), prefix(), throttled ? Demand::kRendezvous : demand);
     return protocol == Protocol::kPush && envelope_.synchronous ? Protocol::kRendezvous : protocol;
   }
 
@@ -121,12 +118,13 @@ class Send final : public Operation {
   }
 
   ucs_status_t send_slices(uct::Lane& lane) {
+    stage_ = Stage::kSlicing;
     while (body_.left() != 0) {
       const auto slice = body_.window().first(std::min(body_.left(), lane.traits().max_record));
-      if (!lane.send(wire::kStream, 0, slice)) return UCS_ERR_NO_RESOURCE;
+      if (!lane.send(wire::kStream, body_.done(), slice)) return UCS_ERR_NO_RESOURCE;
       body_.skip(slice.size());
-      endpoint().outbox().count_sent(slice.size());
     }
+    endpoint().outbox().count_sent(body_.size());
     return UCS_OK;
   }
 
@@ -216,7 +214,7 @@ class Send final : public Operation {
 }  // namespace
 
 Operation& make_send(Endpoint& endpoint, const Envelope& envelope, UserData data) {
-  endpoint.outbox().heed_hints();  // Only here, so that all_or_nothing() and the advance() after it agree.
+  endpoint.outbox().heed_hints();  // Not later, so that all_or_nothing() and the advance() after it agree.
   return Task::make_with_extra<Send>(envelope.header.size(), endpoint, envelope, data);
 }
 

@@ -19,7 +19,7 @@ enum Kind : uct::Kind {
   // The word of a message is its tag, its AmWord, or nothing for a stream.
   kTag,          // Body.
   kAm,           // Body, then header.
-  kStream,       // Body.
+  kStream,       // Body. The word is its offset within one send.
   kTagOffer,     // Offer.
   kAmOffer,      // Offer, then header.
   kStreamOffer,  // Offer.

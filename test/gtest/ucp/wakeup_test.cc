@@ -21,6 +21,18 @@ class Wakeup : public TransportTest {
   const Config config_ = Config(GetParam()).with_wakeup().with("RNDV_THRESH", "128k");
 };
 
+TEST_P(Wakeup, SleepsAgainAfterClosingItsOnlyEndpointWithAMessageUnread) {
+  const Pair pair(config_);
+  Endpoint back(pair.receiver, pair.sender.address());
+  expect_delivery(pair.ep, pair.receiver);
+  arm(pair.receiver);
+  const Driving only{pair.sender};
+  send_pattern(pair.ep, 8, 1);
+  const Op closed = close(back, UCP_EP_CLOSE_FLAG_FORCE);
+  arm(pair.receiver);
+  EXPECT_EQ(closed.status(), UCS_OK);
+}
+
 TEST_P(Wakeup, EveryKindOfOperationCompletesOnEventsAlone) {
   Pair pair(config_);
   for (const size_t size : {size_t{8}, 100 * kKiB, scaled(8 * kMiB)}) {
