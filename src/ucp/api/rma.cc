@@ -211,14 +211,6 @@ ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t&
 
 [[gnu::noinline]] ucs_status_ptr_t get_slowly(ucp_ep_h ep, void* buffer, size_t count, uint64_t address,
                                               ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
-  size_t length = 0;
-  void* handle = nullptr;
-  const auto attempt = [&](const Target& from) __attribute__((always_inline)) {
-    handle = try_asking(from, *param, [&] { return try_get_express(from, span_at(buffer, length)); });
-    return handle != nullptr || try_get(from, span_at(buffer, length));
-  };
-  if (is_plain(buffer, count, param, length) && try_at(ep, UCP_FEATURE_RMA, rkey, address, length, attempt))
-    return handle;
   return locked("ucp_get_nbx", ep, [&](Endpoint& endpoint) {
     Worker& worker = endpoint.worker();
     return with_request(worker, checked(worker, UCP_FEATURE_RMA, param), Request::Style::kSend, [&](Request& request) {
@@ -237,6 +229,24 @@ ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t&
           [&]() -> Operation& { return make_get(from, into); });
     });
   });
+}
+
+[[gnu::always_inline]] inline ucs_status_ptr_t get_soon(ucp_ep_h ep, void* buffer, size_t count, uint64_t address,
+                                                        ucp_rkey_h rkey, const ucp_request_param_t* param) noexcept {
+  size_t length = 0;
+  void* handle = nullptr;
+  const auto attempt = [&](const Target& from) __attribute__((always_inline)) {
+    handle = try_asking(from, *param, [&] { return try_get_express(from, span_at(buffer, length)); });
+    return handle != nullptr || try_get(Target(from), span_at(buffer, length));
+  };
+  if (is_plain(buffer, count, param, length) && try_at(ep, UCP_FEATURE_RMA, rkey, address, length, attempt))
+    return handle;
+  return get_slowly(ep, buffer, count, address, rkey, param);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t any_get(ucp_ep_h ep, void* buffer, size_t count, uint64_t address, ucp_rkey_h rkey,
+                                           const ucp_request_param_t* param) {
+  return specialised<get_soon>(is_bare(ep, UCP_FEATURE_RMA, buffer, param), ep, buffer, count, address, rkey, param);
 }
 
 // Zero unless the datatype is contiguous.
@@ -349,6 +359,7 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint
 
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                              const ucp_request_param_t* param) {
+  if (rkey == nullptr || !RemoteKey::of(rkey).mapped()) return any_get(ep, buffer, count, remote_addr, rkey, param);
   size_t size = 0;
   const auto get = [&](const std::byte* place) __attribute__((always_inline)) {
     ucs::copy_short(buffer, {place, size});
@@ -356,7 +367,7 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t r
   if (is_plain(buffer, count, param, size) &&
       try_in_place(ep, UCP_FEATURE_RMA, rkey, remote_addr, size, Extent::kRead, get)) [[likely]]
     return nullptr;
-  return get_slowly(ep, buffer, count, remote_addr, rkey, param);
+  return any_get(ep, buffer, count, remote_addr, rkey, param);
 }
 
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void* buffer, size_t count,

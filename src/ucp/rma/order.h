@@ -24,7 +24,8 @@ class RmaOrder {
   uint64_t issued() const { return issued_; }
   void issue() {
     ++issued_;
-    set_takes_words(false);
+    if (takes_words()) [[unlikely]]
+      set_takes_words(false);
   }
   void issue_get() {
     issue();
