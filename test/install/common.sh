@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # Variables come from "make check" and go to the tests.
-# Sourced by each test here: installs the build into a scratch directory, as `$root` with `$lib` below it.
+# Sourced by each test here: finds the installation that "make check" has made, as `$root` with `$lib` below it.
 set -euo pipefail
 # shellcheck source=test/verdicts.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../verdicts.sh"
@@ -8,10 +8,9 @@ here=$abs_top_srcdir/test/install
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-$MAKE -s -C "$abs_top_builddir" install DESTDIR="$scratch/stage" >"$scratch/install.out" 2>&1 ||
-  fail "make install failed: $(cat "$scratch/install.out")"
-lib=$(dirname "$(find "$scratch/stage" -name libucp.so.0)")
-root=$scratch/stage$(sed -n 's/^prefix=//p' "$lib/pkgconfig/ucx.pc")
+stage=$abs_top_builddir/test/install/stage
+lib=$(dirname "$(find "$stage" -name libucp.so.0)")
+root=$stage$(sed -n 's/^prefix=//p' "$lib/pkgconfig/ucx.pc")
 
 # The user's own settings and libraries stay out of the test.
 cd "$scratch"
