@@ -109,7 +109,8 @@ class Put final : public Writing {
   ucs::Clock::time_point began_;
 };
 
-// On one host, a large one is read from here, as is any one whose target is not making progress.
+// On one host, a large one is read from here unless records prove faster, as is any one whose target is not making
+// progress.
 class Get final : public Reading {
  public:
   Get(Endpoint& endpoint, const Target& from, std::span<std::byte> into)
@@ -125,7 +126,15 @@ class Get final : public Reading {
       endpoint().outbox().pump_soon();
       return UCS_ERR_BUSY;
     }
-    if ((large || away) && read_unaided(lane)) return UCS_OK;
+    const bool timed = large && !away && !endpoint().worker().may_sleep();
+    if (timed) {
+      timed_bytes_ = local_.size();
+      began_ = ucs::Clock::now();
+    }
+    if ((large || away) && !(timed && endpoint().questions().get_tuner().prefers_records()) && read_unaided(lane)) {
+      report_time(false);
+      return UCS_OK;
+    }
     endpoint().worker().endpoints().note_asking(endpoint());
     return ask_for_bytes(lane);
   }
@@ -150,10 +159,17 @@ class Get final : public Reading {
   void on_data(ucs::Bytes data) override {
     if (!land(data)) return;
     endpoint().rma().confirm(sequence());
+    report_time(true);
     finish_as<Get>(UCS_OK);
   }
 
  private:
+  void report_time(bool by_records) {
+    if (timed_bytes_ != 0) endpoint().questions().get_tuner().count(by_records, timed_bytes_, began_);
+  }
+
+  size_t timed_bytes_ = 0;
+  ucs::Clock::time_point began_;
   uint64_t token_address_;
   uint64_t posted_at_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ucp/core/task.h"
+#include "ucp/proto/copy_tuner.h"
 #include "ucp/proto/debts.h"
 #include "ucp/rma/order.h"
 
@@ -65,8 +66,11 @@ class Questions {
   }
 
   unsigned finish_unaided(uct::Lane* const& lane, bool only_if_silent) {
-    return debts_.finish_unaided(asked_, lane, only_if_silent);
+    const unsigned finished = debts_.finish_unaided(asked_, lane, only_if_silent);
+    if (finished != 0) get_tuner_.give_up_records();
+    return finished;
   }
+  CopyTuner& get_tuner() { return get_tuner_; }
   // It still owes answers to gets that were finished without it.
   bool target_is_away() const { return debts_.any_unwanted(); }
 
@@ -82,6 +86,7 @@ class Questions {
 
   ucs::List<Question, Task> asked_;
   Debts debts_;
+  CopyTuner get_tuner_;
 };
 
 // Sends as much of a long put, or of a get's answer, as the lane will take, and tells how much that was.
