@@ -1,7 +1,6 @@
 // Active messages, through the new calls and the old.
-#include <optional>
-
 #include <algorithm>
+#include <optional>
 
 #include "support/am_inbox.h"
 
