@@ -25,6 +25,7 @@ class Mpi(support.ToolTest):
 
     def choose(self, variable: str, suffix: str) -> str:
         """Builds the program, and returns the launcher."""
+        self.need_preloading()
         compiler, launcher = (f"{os.environ[variable]}/{name}" if variable in os.environ else f"{name}.{suffix}"
                               for name in ("mpicc", "mpiexec"))
         if not shutil.which(compiler):

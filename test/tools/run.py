@@ -37,6 +37,10 @@ class Command(support.ToolTest):
 class Run(support.ToolTest):
     command = [str(support.SLUICE), "run"]
 
+    def setUp(self) -> None:
+        self.need_preloading()
+        super().setUp()
+
     def start_waiting(self, script: str) -> "subprocess.Popen[str]":
         process = self.start(f"-q python3 -c 'import signal, sys, time; {script}; print(flush=True); time.sleep(600)'")
         assert process.stdout

@@ -51,13 +51,17 @@ class ToolTest(unittest.TestCase):
     def write(self, name: str, text: str) -> None:
         (self.directory / name).write_bytes(text.encode())
 
+    def need_preloading(self) -> None:
+        if os.environ.get("SANITIZER_FLAGS"):
+            self.skipTest("a library built with a sanitizer cannot be preloaded into other programs")
+
     def use_test_devices(self, plan: str = "devices=1") -> None:
         """Gives the tool RDMA devices, which are joined within one process."""
+        self.need_preloading()
         library = BUILD / "test/gtest/ib/.libs/libtest_verbs.so"
         if not library.exists():
             self.skipTest("the verbs module is not built")
-        self.environment.update(LD_PRELOAD=str(library), TEST_VERBS=plan, UCX_NET_DEVICES="test0",
-                                ASAN_OPTIONS="verify_asan_link_order=0")
+        self.environment.update(LD_PRELOAD=str(library), TEST_VERBS=plan, UCX_NET_DEVICES="test0")
 
     def use_damaging_library(self) -> None:
         shim = self.directory / "corrupt.so"
