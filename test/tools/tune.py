@@ -66,6 +66,7 @@ class Tune(SubjectTest):
                 (self.heading("elsewhere") + HINTS, "another host or kernel"),
                 (good.replace("hints 1", "hints 2") + HINTS, "version 2"),
                 (re.sub("expires .*", "expires 2099-02-30T00:00:00Z", good) + HINTS, "is not a time"),
+                (re.sub("expires .*", "expires soon", good) + HINTS, "'soon' is not a time"),
                 (re.sub("written .*", f"written {stamp(8000)}", good) + HINTS, "in the future"),
                 (HINTS, "expected 'sluice-hints' and its value on line 1"),
                 (good + HINTS * 99, "more than 256"),

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <sys/utsname.h>
 
+#include <charconv>
+
 #include "ucs/config/text.h"
 #include "ucs/config/value.h"
 
@@ -14,23 +16,29 @@ using Fields = std::vector<std::string_view>;
 
 constexpr size_t kMostHints = 256;
 constexpr std::time_t kClockSkew = 3600;
-constexpr const char* kTimeFormat = "%Y-%m-%dT%H:%M:%SZ";
 constexpr std::array<std::string_view, 4> kTransports{"shm", "tcp", "rc_verbs", "ud_verbs"};
 
 std::string_view transport_of(std::string_view lane) { return lane.substr(0, lane.find('/')); }
 
+// The C library's calendar would load the time zone, which takes longer than all the rest.
 std::string time_text(std::time_t time) {
-  std::tm parts{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), kTimeFormat, gmtime_r(&time, &parts));
-  return text.data();
+  const std::chrono::sys_seconds point{std::chrono::seconds(time)};
+  const auto midnight = floor<std::chrono::days>(point);
+  const std::chrono::year_month_day date(midnight);
+  const std::chrono::hh_mm_ss clock(point - midnight);
+  return fmt::format("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", int{date.year()}, unsigned{date.month()},
+                     unsigned{date.day()}, clock.hours().count(), clock.minutes().count(), clock.seconds().count());
 }
 
 std::time_t to_time(std::string_view word) {
   const std::string upper = text::to_upper(word);
-  std::tm parts{};
-  strptime(upper.c_str(), kTimeFormat, &parts);
-  const std::time_t time = timegm(&parts);
+  const auto part = [&](size_t at) {
+    int16_t number = 0;
+    std::from_chars(upper.data() + std::min(at, upper.size()), upper.data() + upper.size(), number);
+    return int{number};
+  };
+  const std::chrono::sys_days date = std::chrono::year(part(0)) / std::clamp(part(5), 1, 12) / part(8);
+  const std::time_t time = ((date.time_since_epoch().count() * 24L + part(11)) * 60 + part(14)) * 60 + part(17);
   if (time_text(time) != upper) throw BadValue(fmt::format("'{}' is not a time such as 2030-12-31T23:59:00Z", word));
   return time;
 }
