@@ -204,8 +204,10 @@ ucs_status_t start(const Target& target, size_t size, const ucp_request_param_t&
   return put_longer(ep, buffer, count, address, rkey, param);
 }
 
-[[gnu::noinline]] ucs_status_ptr_t any_put(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address,
-                                           ucp_rkey_h rkey, const ucp_request_param_t* param) {
+// The compiler takes this for a rare path, and would leave even the smallest functions as calls.
+[[gnu::noinline, gnu::flatten]] ucs_status_ptr_t any_put(ucp_ep_h ep, const void* buffer, size_t count,
+                                                         uint64_t address, ucp_rkey_h rkey,
+                                                         const ucp_request_param_t* param) {
   return specialised<put_short>(is_bare(ep, UCP_FEATURE_RMA, buffer, param), ep, buffer, count, address, rkey, param);
 }
 
