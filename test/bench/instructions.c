@@ -91,7 +91,8 @@ static void idle(const Side* side, int calls) {
 int main(int argc, char** argv) {
   const int burst = argc == 4 ? (int)strtol(argv[3], NULL, 10) : -1;
   if (burst < 0 || burst > kMostInBurst || (burst & (burst - 1)) != 0) {
-    fprintf(stderr, "usage: instructions DEVICE DEVICE BURST, where BURST is 0 or a power of two up to %d\n", kMostInBurst);
+    fprintf(stderr, "usage: instructions DEVICE DEVICE BURST, where BURST is 0 or a power of two up to %d\n",
+            kMostInBurst);
     return 2;
   }
   Side a = open_side(argv[1]);
