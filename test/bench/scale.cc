@@ -1,7 +1,7 @@
 // How connections scale on loopback, through the public interface. It borrows the tests' helpers, so
 // every message is checked.
 //
-//   scale tcp|all [clients|cycles|mesh]
+//   scale tcp|all [clients|cycles|growth|mesh]
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -114,6 +114,41 @@ void cycles(const Config& config) {
   client.join();
 }
 
+// One worker makes ever more endpoints to another, ten at a time, and sends a message that is answered on each.
+void growth(const Config& config) {
+  constexpr size_t kAtATime = 10;
+  constexpr size_t kMost = 10'000;
+  Child server([&](const Channel& parent) {
+    const Worker worker(config);
+    parent.write(worker.address());
+    const Bytes address = parent.read();
+    std::deque<Endpoint> endpoints;
+    while (endpoints.size() < kMost + kAtATime) {
+      expect_pattern(worker, kMessage, 1);
+      send_pattern(endpoints.emplace_back(worker, address), kMessage, 2);
+    }
+    parent.await();
+  });
+  const Worker worker(config);
+  const Bytes address = server.read();
+  server.write(worker.address());
+  std::deque<Endpoint> endpoints;
+  const auto add_some = [&] {
+    for (size_t i = 0; i < kAtATime; ++i) send_pattern(endpoints.emplace_back(worker, address), kMessage, 1);
+    for (size_t i = 0; i < kAtATime; ++i) expect_pattern(worker, kMessage, 2);
+  };
+  add_some();  // The first pay for what all share.
+  for (size_t goal = kAtATime, before = 0; goal <= kMost; before = goal, goal *= 10) {
+    const long memory = memory_kib();
+    const auto start = Clock::now();
+    for (size_t made = before; made < goal; made += kAtATime) add_some();
+    const double seconds = seconds_since(start);
+    printf("growth: up to %zu endpoints, each takes %.0f us and %.1f KiB at this end\n", goal,
+           seconds * 1e6 / double(goal - before), double(memory_kib() - memory) / double(goal - before));
+  }
+  server.notify();
+}
+
 // Every process sends to every other. The cost counts both ends, and all that the first connection sets up.
 void mesh(const Config& config) {
   constexpr size_t kProcesses = 64;
@@ -178,9 +213,10 @@ void mesh(const Config& config) {
 int main(int argc, char** argv) {
   using namespace api_test;
   const std::map<std::string, Transport> transports{{"tcp", Transport::kTcp}, {"all", Transport::kAll}};
-  const std::map<std::string, void (*)(const Config&)> parts{{"clients", clients}, {"cycles", cycles}, {"mesh", mesh}};
+  const std::map<std::string, void (*)(const Config&)> parts{
+      {"clients", clients}, {"cycles", cycles}, {"growth", growth}, {"mesh", mesh}};
   if (argc < 2 || argc > 3 || !transports.contains(argv[1]) || (argc == 3 && !parts.contains(argv[2]))) {
-    fputs("usage: scale tcp|all [clients|cycles|mesh]\n", stderr);
+    fputs("usage: scale tcp|all [clients|cycles|growth|mesh]\n", stderr);
     return 2;
   }
   rlimit limit{};
