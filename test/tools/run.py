@@ -42,7 +42,9 @@ class Run(support.ToolTest):
         super().setUp()
 
     def start_waiting(self, script: str) -> "subprocess.Popen[str]":
-        process = self.start(f"-q python3 -c 'import signal, sys, time; {script}; print(flush=True); time.sleep(600)'")
+        # In short naps, since Python runs a handler only between calls.
+        naps = "[time.sleep(0.05) for _ in range(12000)]"
+        process = self.start(f"-q python3 -c 'import signal, sys, time; {script}; print(flush=True); {naps}'")
         assert process.stdout
         process.stdout.readline()
         return process

@@ -14,6 +14,8 @@ namespace {
 
 // Large enough for a rendezvous on every transport.
 constexpr size_t kTrialSize = size_t{1} << 20;
+// With wakeup, a receiver on shared memory always tries the cross-process copy, instead of choosing its way.
+constexpr uint64_t kTrialFeatures = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP;
 constexpr ucp_request_param_t kNoOptions{};
 
 std::vector<Setting> settings_for(const uct::Resource& resource) {
@@ -40,7 +42,7 @@ class TrialSide {
   TrialSide(const uct::Resource& resource, Channel* channel)
       : resource_(resource),
         channel_(channel),
-        context_(make_context(UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO64, settings_for(resource)).release()),
+        context_(make_context(kTrialFeatures, settings_for(resource)).release()),
         worker_(make_worker(context_).release()) {}
 
   void run() {
