@@ -131,7 +131,8 @@ class Tune(SubjectTest):
 
     def test_the_printed_seed_repeats_a_simulation(self) -> None:
         self.policies(costs("64K", *["50 60 70 80", "99 60 70 80"] * 3) + costs("1M", *["200 200 200 200"] * 5))
-        first = self.run_tool("--simulate --replay record")
+        (self.directory / "it's kept").symlink_to("record")
+        first = self.run_tool('--simulate --replay "it\'s kept"')
         self.assertEqual(first, self.run_tool(first.split("sluice tune ")[-1]))
         self.assertNotEqual(*(self.run_tool(f"--simulate --replay record --seed {n}").splitlines()[2] for n in (1, 2)))
 

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "ucp/api/ucp_version.h"
 #include "ucs/config/text.h"
@@ -117,6 +118,14 @@ size_t to_choice(std::string_view text, const std::vector<std::string_view>& nam
   const auto found = std::find(names.begin(), names.end(), ucs::text::to_lower(text));
   if (found == names.end()) throw UsageError(fmt::format("'{}' is not one of: {}", text, fmt::join(names, ", ")));
   return found - names.begin();
+}
+
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || std::strchr("_-+.,/:", c) != nullptr;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  return fmt::format("'{}'", fmt::join(split(word, '\''), "'\\''"));
 }
 
 Words split(const std::string& text, char separator) {

@@ -51,6 +51,9 @@ size_t to_choice(std::string_view text, const std::vector<std::string_view>& nam
 // Far beyond any real use, and small enough that products cannot overflow.
 inline constexpr uint64_t kMaxSize = uint64_t{1} << 40;
 
+// Quoted, if a shell would not take it as it is.
+std::string shell_word(const std::string& word);
+
 // Keeps the empty parts.
 Words split(const std::string& text, char separator);
 

@@ -96,14 +96,6 @@ Environment prepare(Words& command) {
   return environment;
 }
 
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || std::strchr("_-+.,/:", c) != nullptr;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
-  return fmt::format("'{}'", fmt::join(split(word, '\''), "'\\''"));
-}
-
 // The file in which the library's processes leave their marks.
 class Witness {
  public:

@@ -81,7 +81,7 @@ class Tuner {
     const hints::Hints found = hints_for(options_.days * 86400);
     save(options_.output, found.text());
     fmt::print("Hints written: {}. Use them with UCX_HINTS={}\n", found.list.size(),
-               std::filesystem::absolute(options_.output).string());
+               shell_word(std::filesystem::absolute(options_.output)));
     return EXIT_SUCCESS;
   }
 
@@ -207,7 +207,7 @@ int run_simulation(Options& options) {
   Record record = Record::load(options.replay);
   if (options.generate) record.workload.clear();
   fmt::print("{}To repeat this: sluice tune --simulate --replay {}{} --seed {}\n", simulate(record, options.seed),
-             options.replay, options.generate ? " --generate" : "", options.seed);
+             shell_word(options.replay), options.generate ? " --generate" : "", options.seed);
   return EXIT_SUCCESS;
 }
 
