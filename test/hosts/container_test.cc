@@ -27,7 +27,9 @@ class Containers : public TwoHosts {
   Rank rank(const char* transport, Copying copying = Copying::kAllowed) const {
     return [=, this](const Channel& peer) {
       if (copying == Copying::kRefused) refuse_copying();
-      const Node node(config_.with("RNDV_THRESH", kRendezvousFrom), peer);
+      // A worker that may sleep reads whatever it can, and so is sure to meet the refusal.
+      const Config config = copying == Copying::kAllowed ? config_ : config_.with_wakeup();
+      const Node node(config.with("RNDV_THRESH", kRendezvousFrom), peer);
       // Longer than what one progress call reads.
       const Bytes source = pattern(20 * kMiB);
       Bytes landed(source.size());

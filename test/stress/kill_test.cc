@@ -46,10 +46,7 @@ std::string holdings() {
 // A worker that outlives its victims, and keeps a conversation with a bystander going meanwhile.
 class Survivor {
  public:
-  explicit Survivor(Transport transport)
-      : config(Config(transport).with_errors().with("RNDV_THRESH", kRendezvousFrom)) {
-    ask(1);
-  }
+  explicit Survivor(const Config& basis) : config(basis.with_errors().with("RNDV_THRESH", kRendezvousFrom)) { ask(1); }
 
   ~Survivor() {
     bystander_.kill();
@@ -112,9 +109,9 @@ class Survivor {
 // A round gets the survivor, a seed and the nanoseconds until the signal.
 using Round = std::function<void(Survivor&, uint32_t, long)>;
 
-void run_rounds(Transport transport, const Round& round) {
+void run_rounds(const Config& config, const Round& round) {
   const auto body = [&] {
-    Survivor survivor(transport);
+    Survivor survivor(config);
     const int seed = GTEST_FLAG_GET(random_seed);
     std::mt19937 random(seed);
     survivor.expect_bystander_is_served();
@@ -145,27 +142,29 @@ class Signalled : public testing::TestWithParam<std::tuple<Transport, Activity>>
   // Exchanges until the endpoint fails or the victim stops.
   static void strike(int signal, const Aftermath& aftermath) {
     const Activity& activity = std::get<Activity>(GetParam());
-    run_rounds(std::get<Transport>(GetParam()), [&](Survivor& survivor, uint32_t seed, long delay) {
-      Child victim([&](const Channel& parent) {
-        parent.write_word(getpid());
-        const Node node(survivor.config, parent);
-        Traffic traffic(node.worker, node.ep, parent, activity, seed);
-        ASSERT_TRUE(traffic.exchange());
-        signal_after(signal, delay);
-        while (traffic.exchange()) {
-        }
-        node.ep.wait_for_failure();
-        traffic.wind_up();
-      });
-      const auto pid = static_cast<pid_t>(victim.read_word());
-      Endpoint ep(survivor.node.worker, victim.exchange(survivor.node.worker));
-      Traffic traffic(survivor.node.worker, ep, victim, activity, seed);
-      while (traffic.exchange([&] { return signal == SIGSTOP && fate_of(pid) != 0; })) survivor.chat();
-      progress_until([&] { return fate_of(pid) == signal; });
-      survivor.expect_bystander_is_served();
-      aftermath(survivor, ep, traffic, victim, pid);
-      EXPECT_FALSE(traffic.disturbed()) << "a buffer was written to after it had been given back";
-    });
+    const Config config(std::get<Transport>(GetParam()));
+    run_rounds(std::get<Activity>(GetParam()).sleeps ? config.with_wakeup() : config,
+               [&](Survivor& survivor, uint32_t seed, long delay) {
+                 Child victim([&](const Channel& parent) {
+                   parent.write_word(getpid());
+                   const Node node(survivor.config, parent);
+                   Traffic traffic(node.worker, node.ep, parent, activity, seed);
+                   ASSERT_TRUE(traffic.exchange());
+                   signal_after(signal, delay);
+                   while (traffic.exchange()) {
+                   }
+                   node.ep.wait_for_failure();
+                   traffic.wind_up();
+                 });
+                 const auto pid = static_cast<pid_t>(victim.read_word());
+                 Endpoint ep(survivor.node.worker, victim.exchange(survivor.node.worker));
+                 Traffic traffic(survivor.node.worker, ep, victim, activity, seed);
+                 while (traffic.exchange([&] { return signal == SIGSTOP && fate_of(pid) != 0; })) survivor.chat();
+                 progress_until([&] { return fate_of(pid) == signal; });
+                 survivor.expect_bystander_is_served();
+                 aftermath(survivor, ep, traffic, victim, pid);
+                 EXPECT_FALSE(traffic.disturbed()) << "a buffer was written to after it had been given back";
+               });
   }
 };
 
@@ -189,7 +188,7 @@ TEST_P(Signalled, ForcedCloseTowardAStoppedPeerGivesBuffersBackForGood) {
 
 INSTANTIATE_TEST_SUITE_P(Stress, Signalled,
                          testing::Combine(remote_transports(),
-                                          testing::Values(kEager, kRendezvous, kJointCopy, kPut, kFlush)),
+                                          testing::Values(kEager, kRendezvous, kPull, kJointCopy, kPut, kFlush)),
                          [](const auto& row) {
                            return name_of(std::get<Transport>(row.param)) + std::string("_") +
                                   std::get<Activity>(row.param).name;
@@ -198,7 +197,7 @@ INSTANTIATE_TEST_SUITE_P(Stress, Signalled,
 using StartUp = TransportTest;
 
 TEST_P(StartUp, PeerKilledAtAnyPointOfItLeavesNothing) {
-  run_rounds(GetParam(), [](Survivor& survivor, uint32_t /*seed*/, long delay) {
+  run_rounds(Config(GetParam()), [](Survivor& survivor, uint32_t /*seed*/, long delay) {
     const Bytes address = survivor.node.worker.address();
     const Child victim([&](const Channel& parent) {
       parent.write_word(getpid());

@@ -16,13 +16,16 @@ struct Activity {
   Way way;
   size_t burst;
   size_t least, most;  // Sizes.
+  // With traffic both ways, only a worker that may sleep reads a large message from its peer's memory.
+  bool sleeps = false;
 };
 
 // The size from which the activities below expect a rendezvous.
 inline constexpr const char* kRendezvousFrom = "8k";
 inline constexpr Activity kEager{"eager", Activity::kSend, 48, 1, 8 * kKiB - 1};
 inline constexpr Activity kRendezvous{"rendezvous", Activity::kSend, 8, 8 * kKiB, 15 * kKiB};
-inline constexpr Activity kJointCopy{"joint_copy", Activity::kSend, 1, 256 * kKiB, 1200 * kKiB};
+inline constexpr Activity kPull{"pull", Activity::kSend, 1, 256 * kKiB, 1200 * kKiB};
+inline constexpr Activity kJointCopy{"joint_copy", Activity::kSend, 1, 256 * kKiB, 1200 * kKiB, true};
 inline constexpr Activity kPut{"put", Activity::kPut, 1, 32 * kKiB, 400 * kKiB};
 inline constexpr Activity kFlush{"flush", Activity::kPutAndFlush, 8, 1, 4 * kKiB};
 inline constexpr Activity kSharedPut{"shared_put", Activity::kPutToAllocation, 2, 1, 1200 * kKiB};
