@@ -51,7 +51,7 @@ class Watched : public ucs::Link<Watched> {
 // Until the bell rings, attending to the lanes that stir may stand in for the transport's progress(), up to
 // kMostGlances times in a row.
 struct Lookout {
-  static constexpr int kMostGlances = 128;
+  static constexpr int kMostGlances = 255;
   using Lanes = ucs::List<Watched, Watched>;
 
   [[gnu::always_inline]] bool rings() const { return bell->load(std::memory_order_relaxed) != 0; }

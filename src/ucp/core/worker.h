@@ -79,7 +79,7 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   }
   bool in_callback() const { return in_callback_; }
   uint64_t progress_calls() const { return progress_calls_ - glances_left_; }
-  // Grows with every hundred or so progress calls.
+  // Grows with every few hundred progress calls.
   const uint64_t& progress_clock() const { return progress_calls_; }
 
   // Runs the callback from progress.

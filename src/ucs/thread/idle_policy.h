@@ -17,11 +17,13 @@ class IdlePolicy {
   // Counts polls and tells whether to yield() now. The caller drops its locks in between.
   [[gnu::always_inline]] static bool should_yield(bool found_work, unsigned polls = 1) {
     State& state = state_;
-    if (!found_work && (state.idle_polls += polls) < state.patience) return false;
-    state.idle_polls = 0;
-    return !found_work;
+    if (found_work) {
+      state.idle = {};
+      return false;
+    }
+    return (state.idle.latest_polls += polls) >= std::min(state.patience, kPollsPerLook) && patience_is_spent();
   }
-  // How many idle polls there are between yields.
+  // The most idle polls between yields.
   static unsigned patience() { return state_.patience; }
 
   [[gnu::noinline]] static void yield() {
@@ -43,14 +45,36 @@ class IdlePolicy {
   // Whoever keeps the core this long is computing, and gains nothing from being given it sooner.
   static constexpr std::chrono::microseconds kSlice{500};
 
-  struct State {
-    unsigned idle_polls;
-    unsigned patience;
-    long switches;
+  // Well short of that, however slow a poll is, or two waiting threads would each take the other to be computing.
+  static constexpr std::chrono::microseconds kLongestSpin{150};
+  static constexpr unsigned kPollsPerLook = 64;  // At the clock.
+
+  struct Streak {
+    unsigned earlier_polls, latest_polls;
   };
 
+  struct State {
+    Streak idle;
+    unsigned patience;
+    long switches;
+    std::chrono::steady_clock::time_point idle_since;
+  };
+
+  [[gnu::noinline]] static bool patience_is_spent() {
+    State& state = state_;
+    const bool first_look = state.idle.earlier_polls == 0;
+    state.idle = {state.idle.earlier_polls + state.idle.latest_polls, 0};
+    if (state.idle.earlier_polls < state.patience) {
+      const auto now = std::chrono::steady_clock::now();
+      if (first_look) state.idle_since = now;
+      if (now - state.idle_since < kLongestSpin) return false;
+    }
+    state.idle = {};
+    return true;
+  }
+
   // In the static block, which costs no call; the loader keeps room for this much even after dlopen.
-  [[gnu::tls_model("initial-exec")]] static inline thread_local State state_{0, 1024, 0};
+  [[gnu::tls_model("initial-exec")]] static inline thread_local State state_{{}, 1024, 0, {}};
 };
 
 }  // namespace ucs
