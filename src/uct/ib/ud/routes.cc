@@ -9,8 +9,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMostLookups = 32;
-// A neighbour that is there answers sooner, which spares its caller a retry.
-constexpr auto kUsualLookup = 2ms;
+// A neighbour that is there answers sooner, also where the thread must wait for a core. That spares a retry.
+constexpr auto kUsualLookup = 20ms;
 // Longer than any pause between a caller's tries.
 constexpr auto kFailureIsNews = 1s;
 

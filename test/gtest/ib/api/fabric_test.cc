@@ -169,7 +169,10 @@ TEST_F(RcRails, ShareALargeMessageAndALargePut) {
   };
   // The first large transfers only bring the second rail in.
   const uint64_t unused = bytes_on_rail(1);
-  for (int i = 0; i < 20 && bytes_on_rail(1) < unused + 64 * kKiB; ++i) expect_delivery(pair.ep, pair.receiver, kMiB);
+  progress_until([&] {
+    expect_delivery(pair.ep, pair.receiver, kMiB);
+    return bytes_on_rail(1) >= unused + 64 * kKiB;
+  });
   expect_shared([&] { expect_delivery(pair.ep, pair.receiver, source.size()); });
   expect_shared([&] {
     put(pair.ep, source, region.address(), key).finish();
