@@ -55,7 +55,8 @@ void Connection::send_hello() {
       send_control(PacketType::kHello);
       break;
     } catch (const ucs::Error& error) {
-      if (error.status() == UCS_INPROGRESS) break;  // As if the kHello were lost.
+      if (rail_ == nullptr) path_ = paths[path_number_];  // So that other stripes keep off it.
+      if (error.status() == UCS_INPROGRESS) break;        // As if the kHello were lost.
       if (skipped + 1 == paths.size()) return close(UCS_ERR_UNREACHABLE, error.what());
     }
   }
