@@ -56,7 +56,13 @@ void Connection::send_hello() {
       break;
     } catch (const ucs::Error& error) {
       if (rail_ == nullptr) path_ = paths[path_number_];  // So that other stripes keep off it.
-      if (error.status() == UCS_INPROGRESS) break;        // As if the kHello were lost.
+      if (error.status() == UCS_INPROGRESS) {
+        if (turn != 0) break;  // As if the kHello were lost.
+        // The kernel can take a second even over a neighbour that is there, which must not cost the best path its
+        // tries.
+        retry_at_ = ucs::Clock::now() + kFirstRetry;
+        return engine_.tick_soon(*this);
+      }
       if (skipped + 1 == paths.size()) return close(UCS_ERR_UNREACHABLE, error.what());
     }
   }
