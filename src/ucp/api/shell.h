@@ -120,6 +120,14 @@ template <auto kPath, typename... Arguments>
       });
 }
 
+// The express way for a bare call on a worker with a lock. Since it never calls the lane, it needs no stack frame.
+[[gnu::always_inline]] inline bool try_express_locked(ucp_ep_h handle, uint64_t feature, wire::Kind kind, uint64_t word,
+                                                      ucs::Bytes payload) {
+  Endpoint& endpoint = Endpoint::of(handle);
+  return endpoint.worker().quickly_locked(
+      feature, [&]() __attribute__((always_inline)) { return endpoint.outbox().add_to_ring(kind, word, payload); });
+}
+
 // Gives `send` the outbox and the size, if the message is plain and may go out now as one record.
 template <typename Send>
 [[gnu::always_inline]] inline bool try_send(ucp_ep_h handle, uint64_t feature, size_t prefix, const void* buffer,

@@ -77,6 +77,14 @@ class LateCompletion final : public ucs::Callback {
   return send_slowly(ep, buffer, count, tag, param);
 }
 
+[[gnu::noinline]] ucs_status_ptr_t send_any_tag(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
+                                                const ucp_request_param_t* param) {
+  if (ep != nullptr && is_bare(buffer, param) &&
+      try_express_locked(ep, UCP_FEATURE_TAG, wire::kTag, tag, ucs::bytes_at(buffer, count)))
+    return nullptr;
+  return out_of_line<send_tag>(ep, buffer, count, tag, param);
+}
+
 // Returns its handle, or null if that would take a call.
 [[gnu::always_inline]] inline void* try_post(Worker& worker, void* buffer, size_t size, ucp_tag_t tag,
                                              ucp_tag_t tag_mask, const ucp_request_param_t& param) {
@@ -118,7 +126,9 @@ class LateCompletion final : public ucs::Callback {
 
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t* param) {
-  return specialised<send_tag>(is_bare(ep, UCP_FEATURE_TAG, buffer, param), ep, buffer, count, tag, param);
+  if (is_bare(ep, UCP_FEATURE_TAG, buffer, param)) [[likely]]
+    return send_tag(ep, buffer, count, tag, param);
+  return send_any_tag(ep, buffer, count, tag, param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count, ucp_tag_t tag,

@@ -72,15 +72,18 @@ class Outbox final : uct::Pending, ucs::Callback {
                kind, word,
                payload.size(), [&](std::byte * to) __attribute__((always_inline)) { ucs::copy_short(to, payload); });
   }
-  [[gnu::always_inline]] bool send_message_express(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
+  // For a short message. The second also uses a place that the lane has promised, which takes a call.
+  [[gnu::always_inline]] bool add_to_ring(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
     const auto fill = [&](std::byte * to) __attribute__((always_inline)) {
       sent_.add(payload.size());
       ucs::copy_short(to, payload);
     };
-    if (payload.size() > ucs::kShortCopy || sent_.count >= most_sent_) return false;
-    if (send_express(kind, word, payload.size(), fill)) [[likely]]
+    return admits_short(payload.size()) && send_express(kind, word, payload.size(), fill);
+  }
+  [[gnu::always_inline]] bool send_message_express(wire::Kind kind, uint64_t word, ucs::Bytes payload) {
+    if (add_to_ring(kind, word, payload)) [[likely]]
       return true;
-    if (!express_->bypassed()) return false;
+    if (!admits_short(payload.size()) || !express_->bypassed()) return false;
     // Since it cannot be refused, the caller need not keep its arguments.
     sent_.add(payload.size());
     std::ignore = lane_->send(kind, word, payload);
@@ -133,6 +136,7 @@ class Outbox final : uct::Pending, ucs::Callback {
   static constexpr long kEagerAllowance = long{2} << 20;
   static constexpr uint64_t kMessageAllowance = 8192;
 
+  bool admits_short(size_t size) const { return size <= ucs::kShortCopy && sent_.count < most_sent_; }
   void on_room() override { pump(); }
   void run() override { pump(); }
   bool advance(Queue& queue);

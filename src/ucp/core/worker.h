@@ -54,9 +54,14 @@ class Worker final : public ucp_worker, public uct::Host, ucs::Pinned {
   // Runs `attempt` if the worker has the feature and its lock can be had without a call; otherwise
   // returns false or null. With this a fast path needs no stack frame.
   template <typename Attempt>
-  [[gnu::always_inline]] auto quickly(uint64_t feature, Attempt attempt) {
+  [[gnu::always_inline]] auto quickly(uint64_t feature, Attempt attempt) -> decltype(attempt()) {
     if (has_feature_without_lock(feature)) [[likely]]
       return attempt();
+    return quickly_locked(feature, attempt);
+  }
+  // The same, once has_feature_without_lock() has said no.
+  template <typename Attempt>
+  [[gnu::always_inline]] auto quickly_locked(uint64_t feature, Attempt attempt) -> decltype(attempt()) {
     ucs::BiasedLock::Seat* seat = has_feature(feature) ? lock_->try_lock_cheaply() : nullptr;
     if (seat == nullptr) return decltype(attempt()){};
     const auto result = attempt();
